@@ -1,0 +1,1 @@
+//! NiFi's Expression Language, compiled once.

@@ -1,0 +1,137 @@
+//! Processors and services, and what the engine offers them while they run.
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::fmt::{Debug, Display};
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{FlowFile, ProcessError, ProcessSession, SizeLimits};
+
+/// A running processor. It is created when the processor starts and dropped when it stops.
+pub trait Processor: Send + Sync {
+    /// Does one piece of work. The engine commits the session on `Ok`; on an error it rolls the
+    /// work back and penalizes what was taken.
+    fn on_trigger(&self, session: &mut dyn ProcessSession) -> Result<(), ProcessError>;
+
+    /// Stops taking work from outside, and returns when what was under way has been answered.
+    fn on_stop(&self) {}
+}
+
+/// A controller service: something that processors share, such as a pool or a cache.
+pub trait Service: Any + Send + Sync {}
+
+/// A processor's reference to an enabled service.
+#[derive(Clone)]
+pub struct ServiceHandle {
+    identifier: Arc<str>,
+    service: Arc<dyn Service>,
+}
+
+impl ServiceHandle {
+    /// Pairs a service with its identifier in the flow.
+    pub fn new(identifier: &str, service: Arc<dyn Service>) -> Self {
+        Self { identifier: identifier.into(), service }
+    }
+
+    /// The service's identifier in the flow.
+    pub fn identifier(&self) -> &str {
+        &self.identifier
+    }
+
+    /// The service, if it is a `T`.
+    pub fn get<T: Service>(&self) -> Option<&T> {
+        (&*self.service as &dyn Any).downcast_ref()
+    }
+}
+
+impl Debug for ServiceHandle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("ServiceHandle").field(&self.identifier).finish()
+    }
+}
+
+/// A property's value, with any Expression Language in it compiled.
+pub trait PropertyValue: Send + Sync {
+    /// The value, if it holds no expression.
+    fn constant(&self) -> Option<&str>;
+
+    /// The value for one FlowFile, or for none.
+    fn evaluate<'a>(&'a self, flowfile: Option<&'a FlowFile>)
+    -> Result<Cow<'a, str>, ProcessError>;
+}
+
+/// How much a message matters to the operator.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[allow(missing_docs)]
+pub enum LogLevel {
+    Trace,
+    Debug,
+    Info,
+    Warn,
+    Error,
+}
+
+/// The configuration of one processor or service.
+pub trait ComponentContext: Send + Sync {
+    /// The component's identifier in the flow.
+    fn identifier(&self) -> &str;
+
+    /// A declared property by its current name: the flow's value, or else the default.
+    fn property(&self, name: &str) -> Option<Arc<dyn PropertyValue>>;
+
+    /// The properties that the user added, with their names.
+    fn dynamic_properties(&self) -> Vec<(String, Arc<dyn PropertyValue>)>;
+
+    /// The service that a property refers to.
+    fn service(&self, property: &str) -> Option<ServiceHandle>;
+
+    /// Tells the operator something, under the component's name.
+    fn log(&self, level: LogLevel, message: &dyn Display);
+
+    /// Like [`property`](Self::property), for one that must have a value.
+    fn required(&self, name: &str) -> Result<Arc<dyn PropertyValue>, ProcessError> {
+        self.property(name).ok_or_else(|| ProcessError::property(name, "a value is required"))
+    }
+}
+
+impl dyn ComponentContext + '_ {
+    /// A property evaluated without a FlowFile and parsed; `None` if it is not set.
+    pub fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, ProcessError> {
+        let Some(property) = self.property(name) else { return Ok(None) };
+        let parsed = property.evaluate(None)?.parse();
+        parsed.map(Some).map_err(|cause| ProcessError::property(name, cause))
+    }
+
+    /// Like [`parse`](Self::parse), for a property that must have a value.
+    pub fn parse_required<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T, ProcessError> {
+        let parsed = self.required(name)?.evaluate(None)?.parse();
+        parsed.map_err(|cause| ProcessError::property(name, cause))
+    }
+}
+
+/// What the engine offers a processor from its start to its stop.
+pub trait ProcessContext: ComponentContext {
+    /// Opens a session outside a trigger, for a processor that is driven from outside.
+    fn new_session(&self) -> Box<dyn ProcessSession>;
+
+    /// Why the processor should take nothing in just now, such as a full connection. It is cheap
+    /// enough to ask for each request.
+    fn back_pressure(&self) -> Option<String>;
+
+    /// Has the processor left alone for its yield duration.
+    fn yield_now(&self);
+
+    /// Has the processor left alone for this long.
+    fn yield_for(&self, duration: Duration);
+
+    /// The node's limits on a FlowFile's size.
+    fn size_limits(&self) -> SizeLimits;
+
+    /// The host on which listening processors bind.
+    fn listen_host(&self) -> &str;
+
+    /// Tells the operator of a URL on which the processor now listens.
+    fn announce(&self, url: &str);
+}

@@ -1,0 +1,39 @@
+//! FlowFiles, the flow model and the traits that Stoplog's processors are written against.
+//!
+//! This crate touches no file and no network.
+//!
+//! ```
+//! use stoplog_api::Attributes;
+//!
+//! let received = Attributes::from_iter([("filename", "a.json"), ("priority", "1")]);
+//! let renamed = received.with("filename", "b.json");
+//! assert_eq!(received.get("filename"), Some("a.json"));
+//! assert_eq!(renamed.get("filename"), Some("b.json"));
+//! ```
+
+mod attributes;
+pub mod codec;
+mod context;
+mod descriptor;
+mod error;
+mod flowfile;
+mod registry;
+mod session;
+mod size_rule;
+
+pub use attributes::Attributes;
+pub use context::{
+    ComponentContext, LogLevel, ProcessContext, Processor, PropertyValue, Service, ServiceHandle,
+};
+pub use descriptor::{
+    Activation, DynamicProperties, ProcessorDescriptor, ProcessorFactory, Properties,
+    PropertyDescriptor, PropertyKind, RelationshipDescriptor, ServiceDescriptor, ServiceFactory,
+};
+pub use error::ProcessError;
+pub use flowfile::{ContentClaim, ContentRange, FlowFile, FlowFileRecord, Placement};
+pub use registry::ExtensionRegistry;
+pub use session::{ContentWriter, DurableCallback, ProcessSession, StateScope, Transit};
+pub use size_rule::{SizeLimits, TooLarge};
+
+/// Milliseconds since the Unix epoch.
+pub type Millis = u64;

@@ -1,0 +1,53 @@
+use crate::{ProcessorDescriptor, ServiceDescriptor};
+
+/// The types of processor and service that a program offers to its flows.
+///
+/// Each extension crate has a `register` function that adds its types.
+#[derive(Clone, Default)]
+pub struct ExtensionRegistry {
+    processors: Vec<ProcessorDescriptor>,
+    services: Vec<ServiceDescriptor>,
+}
+
+impl ExtensionRegistry {
+    /// Adds a type of processor, in place of any with the same full name.
+    pub fn add_processor(&mut self, descriptor: ProcessorDescriptor) {
+        self.processors.retain(|known| known.type_name != descriptor.type_name);
+        self.processors.push(descriptor);
+    }
+
+    /// Adds a type of service, in place of any with the same full name.
+    pub fn add_service(&mut self, descriptor: ServiceDescriptor) {
+        self.services.retain(|known| known.type_name != descriptor.type_name);
+        self.services.push(descriptor);
+    }
+
+    /// The type of processor with this full or short class name.
+    pub fn processor(&self, name: &str) -> Option<&ProcessorDescriptor> {
+        self.processors.iter().find(|known| Self::is_named(known.type_name, name))
+    }
+
+    /// The type of service with this full or short class name.
+    pub fn service(&self, name: &str) -> Option<&ServiceDescriptor> {
+        self.services.iter().find(|known| Self::is_named(known.type_name, name))
+    }
+
+    /// Every type of processor.
+    pub fn processors(&self) -> &[ProcessorDescriptor] {
+        &self.processors
+    }
+
+    /// Every type of service.
+    pub fn services(&self) -> &[ServiceDescriptor] {
+        &self.services
+    }
+
+    /// A class name without its package.
+    pub fn short_name(type_name: &str) -> &str {
+        type_name.rsplit('.').next().unwrap_or(type_name)
+    }
+
+    fn is_named(type_name: &str, name: &str) -> bool {
+        type_name == name || Self::short_name(type_name) == name
+    }
+}

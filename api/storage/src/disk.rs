@@ -1,0 +1,236 @@
+//! The seam with whole reads and writes, and with errors that name the file.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::real::RealFileSystem;
+use crate::{DirEntry, File, FileSystem, Metadata, OpenMode, Space, StorageError, Window};
+
+const LOCK_FILE: &str = "lock";
+
+/// A shared handle to a file system.
+#[derive(Debug, Clone)]
+pub struct Disk(Arc<dyn FileSystem>);
+
+/// Keeps others out of a directory until it is dropped or the process dies.
+#[derive(Debug)]
+pub struct DirectoryLock {
+    _file: DiskFile,
+}
+
+fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> StorageError {
+    move |cause| StorageError::Io { action, path: path.to_owned(), cause: Arc::new(cause) }
+}
+
+impl Default for Disk {
+    fn default() -> Self {
+        Self::real()
+    }
+}
+
+impl Disk {
+    /// The operating system's file system.
+    pub fn real() -> Self {
+        Self(Arc::new(RealFileSystem))
+    }
+
+    /// Any other file system.
+    pub fn new(file_system: Arc<dyn FileSystem>) -> Self {
+        Self(file_system)
+    }
+
+    /// See [`FileSystem::open`].
+    pub fn open(&self, path: &Path, mode: OpenMode) -> Result<DiskFile, StorageError> {
+        let action = if mode == OpenMode::CreateNew { "create" } else { "open" };
+        let file = self.0.open(path, mode).map_err(failed(action, path))?;
+        Ok(DiskFile { path: path.to_owned(), file })
+    }
+
+    /// Removes a file; one that is already gone is no error.
+    pub fn remove_file(&self, path: &Path) -> Result<(), StorageError> {
+        match self.0.remove_file(path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
+            result => result.map_err(failed("remove", path)),
+        }
+    }
+
+    /// Renames atomically, replacing `to`.
+    pub fn rename(&self, from: &Path, to: &Path) -> Result<(), StorageError> {
+        self.0.rename(from, to, true).map_err(failed("rename a file to", to))
+    }
+
+    /// Renames atomically, or fails with `AlreadyExists`.
+    pub fn rename_new(&self, from: &Path, to: &Path) -> Result<(), StorageError> {
+        self.0.rename(from, to, false).map_err(failed("rename a file to", to))
+    }
+
+    /// Makes sure that a directory and its parents exist and would survive a power cut.
+    pub fn create_directories(&self, path: &Path) -> Result<(), StorageError> {
+        let Some(parent) = path.parent() else { return Ok(()) };
+        let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
+        let mut created = self.0.create_directory(path);
+        if parent != path && created.as_ref().is_err_and(|e| e.kind() == ErrorKind::NotFound) {
+            self.create_directories(parent)?;
+            created = self.0.create_directory(path);
+        }
+        match created {
+            Ok(()) => self.sync_directory(parent),
+            // Whoever created it may have died before syncing. A parent that this process cannot
+            // open is not one in which it created anything.
+            Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
+                match self.sync_directory(parent) {
+                    Err(error) if error.io_kind() == Some(ErrorKind::PermissionDenied) => Ok(()),
+                    result => result,
+                }
+            }
+            Err(cause) => Err(failed("create the directory", path)(cause)),
+        }
+    }
+
+    /// See [`FileSystem::list`].
+    pub fn list(
+        &self,
+        path: &Path,
+    ) -> Result<impl Iterator<Item = Result<DirEntry, StorageError>> + use<>, StorageError> {
+        let entries = self.0.list(path).map_err(failed("list", path))?;
+        let path = path.to_owned();
+        Ok(entries.map(move |entry| entry.map_err(failed("list", &path))))
+    }
+
+    /// The numbers of the files named `NUMBER.extension` in a directory, in rising order.
+    pub fn list_numbered(&self, path: &Path, extension: &str) -> Result<Vec<u64>, StorageError> {
+        let mut numbers = Vec::new();
+        for entry in self.list(path)? {
+            let name = entry?.name;
+            let stem = name.to_str().and_then(|name| name.strip_suffix(extension));
+            numbers.extend(stem.and_then(|stem| stem.strip_suffix('.')?.parse::<u64>().ok()));
+        }
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    /// The path of a file that [`list_numbered`](Self::list_numbered) finds.
+    pub fn numbered_path(directory: &Path, number: u64, extension: &str) -> PathBuf {
+        directory.join(format!("{number:012}.{extension}"))
+    }
+
+    /// See [`FileSystem::metadata`].
+    pub fn metadata(&self, path: &Path) -> Result<Metadata, StorageError> {
+        self.0.metadata(path).map_err(failed("inspect", path))
+    }
+
+    /// See [`FileSystem::sync_directory`].
+    pub fn sync_directory(&self, path: &Path) -> Result<(), StorageError> {
+        self.0.sync_directory(path).map_err(failed("sync the directory", path))
+    }
+
+    /// See [`FileSystem::space`].
+    pub fn space(&self, path: &Path) -> Result<Space, StorageError> {
+        self.0.space(path).map_err(failed("measure the volume of", path))
+    }
+
+    /// Creates a directory if need be and locks it, or fails with [`StorageError::Locked`].
+    pub fn lock_directory(&self, path: &Path) -> Result<DirectoryLock, StorageError> {
+        self.create_directories(path)?;
+        let lock_path = path.join(LOCK_FILE);
+        let file = match self.open(&lock_path, OpenMode::CreateNew) {
+            Err(error) if error.io_kind() == Some(ErrorKind::AlreadyExists) => {
+                self.open(&lock_path, OpenMode::Write)
+            }
+            result => result,
+        }?;
+        if file.file.try_lock().map_err(failed("lock", &lock_path))? {
+            Ok(DirectoryLock { _file: file })
+        } else {
+            Err(StorageError::Locked(path.to_owned()))
+        }
+    }
+}
+
+/// An open file that knows its path.
+#[derive(Debug)]
+pub struct DiskFile {
+    path: PathBuf,
+    file: Box<dyn File>,
+}
+
+impl DiskFile {
+    /// The path under which it was opened.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Fills `buffer` from `offset`, or as much of it as the file holds, and says how much.
+    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, StorageError> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            match self.file.read_at(&mut buffer[filled..], offset + filled as u64) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+                Err(cause) => return Err(failed("read", &self.path)(cause)),
+            }
+        }
+        Ok(filled)
+    }
+
+    /// Fills `buffer` from `offset`. A file that ends before that is damaged.
+    pub fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<(), StorageError> {
+        if self.read_at(buffer, offset)? < buffer.len() {
+            return Err(self.damaged(offset, "the file ends early"));
+        }
+        Ok(())
+    }
+
+    /// Writes all of `bytes` at `offset`. After an error, any part of them may be in the file.
+    pub fn write_all_at(&self, mut bytes: &[u8], mut offset: u64) -> Result<(), StorageError> {
+        while !bytes.is_empty() {
+            match self.file.write_at(bytes, offset) {
+                Ok(0) => return Err(failed("write", &self.path)(ErrorKind::WriteZero.into())),
+                Ok(count) => (bytes, offset) = (&bytes[count..], offset + count as u64),
+                Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+                Err(cause) => return Err(failed("write", &self.path)(cause)),
+            }
+        }
+        Ok(())
+    }
+
+    /// See [`File::size`].
+    pub fn size(&self) -> Result<u64, StorageError> {
+        self.file.size().map_err(failed("inspect", &self.path))
+    }
+
+    /// See [`File::set_size`].
+    pub fn set_size(&self, size: u64) -> Result<(), StorageError> {
+        self.file.set_size(size).map_err(failed("resize", &self.path))
+    }
+
+    /// See [`File::sync`].
+    pub fn sync(&self) -> Result<(), StorageError> {
+        self.file.sync().map_err(failed("sync", &self.path))
+    }
+
+    /// Frees the space of a range; `false` if the file system cannot.
+    pub fn punch_hole(&self, offset: u64, len: u64) -> Result<bool, StorageError> {
+        match self.file.punch_hole(offset, len) {
+            Ok(()) => Ok(true),
+            Err(cause) if cause.kind() == ErrorKind::Unsupported => Ok(false),
+            Err(cause) => Err(failed("free space in", &self.path)(cause)),
+        }
+    }
+
+    /// See [`File::map`].
+    pub fn map(&self, offset: u64, len: usize) -> Result<Window, StorageError> {
+        self.file.map(offset, len).map_err(|cause| match cause.kind() {
+            ErrorKind::UnexpectedEof => self.damaged(offset, "the file ends early"),
+            _ => failed("map", &self.path)(cause),
+        })
+    }
+
+    /// The error for damage at `offset` in this file.
+    pub fn damaged(&self, offset: u64, reason: impl Display) -> StorageError {
+        StorageError::Damaged { path: self.path.clone(), offset, reason: reason.to_string() }
+    }
+}

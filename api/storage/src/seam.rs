@@ -1,0 +1,109 @@
+//! The operations that a file system must offer.
+
+use std::ffi::OsString;
+use std::fmt::Debug;
+use std::io;
+use std::path::Path;
+use std::time::SystemTime;
+
+/// How to open a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OpenMode {
+    /// An existing file, to read.
+    Read,
+    /// An existing file, to read and write.
+    Write,
+    /// A file that must not exist yet, to read and write.
+    CreateNew,
+}
+
+/// What a name in a directory stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EntryKind {
+    /// A regular file.
+    File,
+    /// A directory.
+    Directory,
+    /// A symbolic link.
+    Link,
+    /// A device, socket or pipe.
+    Other,
+}
+
+/// One name in a directory.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DirEntry {
+    /// The name, without its directory.
+    pub name: OsString,
+    /// What it stands for.
+    pub kind: EntryKind,
+}
+
+/// What is known about a file or directory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Metadata {
+    /// What it is.
+    pub kind: EntryKind,
+    /// Its length in bytes.
+    pub len: u64,
+    /// The bytes that it takes on the volume, which holes do not.
+    pub allocated: u64,
+    /// When its content last changed.
+    pub modified: SystemTime,
+}
+
+/// The size of a volume.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Space {
+    /// Equal for all paths on one volume.
+    pub volume: u64,
+    /// All its bytes.
+    pub total: u64,
+    /// The bytes that this process could still write.
+    pub available: u64,
+}
+
+/// A part of a file, in memory until it is dropped.
+pub type Window = Box<dyn AsRef<[u8]> + Send + Sync>;
+
+/// A file system. A new, renamed or removed name survives a power cut only after
+/// [`sync_directory`](Self::sync_directory) on the directory that holds it.
+pub trait FileSystem: Debug + Send + Sync {
+    /// Opens a file.
+    fn open(&self, path: &Path, mode: OpenMode) -> io::Result<Box<dyn File>>;
+    /// Removes a file's name. Open handles keep working.
+    fn remove_file(&self, path: &Path) -> io::Result<()>;
+    /// Renames atomically. If `to` exists it is replaced, or else `AlreadyExists` is returned.
+    fn rename(&self, from: &Path, to: &Path, replace: bool) -> io::Result<()>;
+    /// Creates one directory in an existing one.
+    fn create_directory(&self, path: &Path) -> io::Result<()>;
+    /// The names in a directory, in any order.
+    fn list(&self, path: &Path) -> io::Result<Box<dyn Iterator<Item = io::Result<DirEntry>>>>;
+    /// Describes what `path` leads to, following links.
+    fn metadata(&self, path: &Path) -> io::Result<Metadata>;
+    /// Makes a directory's names durable.
+    fn sync_directory(&self, path: &Path) -> io::Result<()>;
+    /// Measures the volume that holds `path`.
+    fn space(&self, path: &Path) -> io::Result<Space>;
+}
+
+/// An open file. Written bytes survive a power cut only after [`sync`](Self::sync).
+pub trait File: Debug + Send + Sync {
+    /// Reads some bytes at `offset`; none at the end of the file.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
+    /// Writes some bytes at `offset`.
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
+    /// The length in bytes.
+    fn size(&self) -> io::Result<u64>;
+    /// Cuts the file short, or extends it with zeros.
+    fn set_size(&self, size: u64) -> io::Result<()>;
+    /// Makes the bytes and the length durable. After a failure, unsynced bytes may be gone even
+    /// though a later call succeeds.
+    fn sync(&self) -> io::Result<()>;
+    /// Frees the space of a range, which then reads as zeros. May be `Unsupported`.
+    fn punch_hole(&self, offset: u64, len: u64) -> io::Result<()>;
+    /// Maps a range of a sealed file: one that nothing will write to or cut short again.
+    fn map(&self, offset: u64, len: usize) -> io::Result<Window>;
+    /// Takes an exclusive lock until the file is closed; `false` if another holds it.
+    fn try_lock(&self) -> io::Result<bool>;
+}

@@ -1,0 +1,1 @@
+//! Stoplog's content repository: streamed, checksummed and packed.

@@ -1,0 +1,1 @@
+//! Stoplog's HTTP processors.

@@ -1,0 +1,1 @@
+//! Stoplog's file, attribute and routing processors.

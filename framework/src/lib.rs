@@ -1,0 +1,1 @@
+//! Stoplog's engine: configuration, queues, process sessions and scheduling.

@@ -1,0 +1,1 @@
+//! A durable keyed log with deltas, group commit and a bounded journal.

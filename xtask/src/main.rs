@@ -1,0 +1,3 @@
+//! The project's workflows.
+
+fn main() {}
