@@ -25,6 +25,8 @@ mod format;
 pub mod frame;
 mod real;
 mod seam;
+#[cfg(feature = "sim")]
+pub mod sim;
 
 pub use disk::{DirectoryLock, Disk, DiskFile};
 pub use error::StorageError;
