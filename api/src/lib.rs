@@ -16,10 +16,13 @@ pub mod codec;
 mod context;
 mod descriptor;
 mod error;
+pub mod flow;
 mod flowfile;
 mod registry;
 mod session;
 mod size_rule;
+mod text;
+mod units;
 
 pub use attributes::Attributes;
 pub use context::{
@@ -34,6 +37,7 @@ pub use flowfile::{ContentClaim, ContentRange, FlowFile, FlowFileRecord, Placeme
 pub use registry::ExtensionRegistry;
 pub use session::{ContentWriter, DurableCallback, ProcessSession, StateScope, Transit};
 pub use size_rule::{SizeLimits, TooLarge};
+pub use units::{DataSize, TimePeriod, UnitError};
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = u64;
