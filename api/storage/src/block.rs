@@ -1,0 +1,80 @@
+//! Blocks compressed with zstd, for the payload of a [`frame`](crate::frame).
+//!
+//! A block is its original length as a little-endian `u32`, then a zstd frame. Where zstd gains
+//! nothing the original bytes stand in the frame's place, which their length gives away.
+
+use std::io::Cursor;
+
+use zstd::zstd_safe::{CCtx, DCtx, compress_bound};
+
+const LEVEL: i32 = 1;
+/// Buffers that one large block has grown past this are not kept for the next.
+const KEPT_CAPACITY: usize = 1 << 20;
+/// The most that a block may expand to.
+pub const MAX_LEN: usize = 1 << 30;
+
+/// A block that passed its frame's checksum but does not expand to its stated length.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("a compressed block is malformed")]
+pub struct BlockError;
+
+/// Compresses blocks. Using one again saves setting it up.
+#[derive(Default)]
+pub struct Compressor(CCtx<'static>);
+
+impl Compressor {
+    /// A compressor tuned for speed.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Appends the block for `original`, which is at most [`MAX_LEN`] bytes.
+    pub fn append(&mut self, original: &[u8], out: &mut Vec<u8>) {
+        out.extend_from_slice(&(original.len() as u32).to_le_bytes());
+        let start = out.len();
+        out.reserve(compress_bound(original.len()));
+        let mut tail = Cursor::new(&mut *out);
+        tail.set_position(start as u64);
+        if !self.0.compress(&mut tail, original, LEVEL).is_ok_and(|len| len < original.len()) {
+            out.truncate(start);
+            out.extend_from_slice(original);
+        }
+    }
+}
+
+/// Expands blocks into a buffer of its own.
+#[derive(Default)]
+pub struct Decompressor {
+    context: DCtx<'static>,
+    buffer: Vec<u8>,
+}
+
+impl Decompressor {
+    /// A decompressor with an empty buffer.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The original bytes of `block`.
+    pub fn expand(&mut self, block: &[u8]) -> Result<&[u8], BlockError> {
+        let (len, body) = block.split_first_chunk().ok_or(BlockError)?;
+        let len = u32::from_le_bytes(*len) as usize;
+        self.buffer.clear();
+        self.buffer.shrink_to(len.max(KEPT_CAPACITY));
+        if len > MAX_LEN || self.buffer.try_reserve_exact(len).is_err() {
+            return Err(BlockError);
+        }
+        if body.len() == len {
+            self.buffer.extend_from_slice(body);
+        } else if self.context.decompress(&mut self.buffer, body) != Ok(len) {
+            return Err(BlockError);
+        }
+        Ok(&self.buffer)
+    }
+
+    /// Frees the buffer if a large block has grown it.
+    pub fn trim(&mut self) {
+        self.buffer.clear();
+        self.buffer.shrink_to(KEPT_CAPACITY);
+    }
+}

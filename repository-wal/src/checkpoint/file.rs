@@ -1,0 +1,160 @@
+//! A checkpoint on disk: a manifest, compressed blocks of operations, and an empty last frame.
+
+use std::path::Path;
+
+use stoplog_api::codec::{DecodeError, Decoder, Encode};
+use stoplog_storage::block::{Compressor, Decompressor};
+use stoplog_storage::{Disk, DiskFile, FileFormat, OpenMode, StorageError, frame};
+
+use crate::journal::Point;
+use crate::op::OpWriter;
+
+const FORMAT: FileFormat = FileFormat { magic: *b"SLOGCKPT", version: 1 };
+pub(crate) const EXTENSION: &str = "checkpoint";
+pub(crate) const UNFINISHED: &str = "checkpoint.tmp";
+const BLOCK_LEN: usize = 256 * 1024;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Manifest {
+    /// The checkpoint that this one adds to; 0 if it is a full snapshot.
+    pub(crate) previous: u64,
+    /// Where the journal goes on from it.
+    pub(crate) cut: Point,
+    /// No frame written while this is the last checkpoint has this position or a later one.
+    pub(crate) horizon: u64,
+    /// The weight of this checkpoint and those that it adds to.
+    pub(crate) weight: u64,
+}
+
+impl Manifest {
+    fn encode(&self, out: &mut Vec<u8>) {
+        let Point { file, offset, position, side_records } = self.cut;
+        [self.previous, file as u64, offset, position, side_records, self.horizon, self.weight]
+            .into_iter()
+            .for_each(|field| out.put_varint(field));
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let mut input = Decoder::new(bytes);
+        let previous = input.varint()?;
+        let file = usize::from(input.varint()? != 0);
+        // Narrowed, so that no sum of them can overflow.
+        let mut field = || input.narrow::<i64>().map(i64::unsigned_abs);
+        let cut = Point { file, offset: field()?, position: field()?, side_records: field()? };
+        Ok(Self { previous, cut, horizon: field()?, weight: field()? })
+    }
+}
+
+pub(crate) struct CheckpointWriter {
+    file: DiskFile,
+    number: u64,
+    len: u64,
+    ops: OpWriter,
+    compressor: Compressor,
+    frame: Vec<u8>,
+}
+
+impl CheckpointWriter {
+    pub(crate) fn create(
+        disk: &Disk,
+        path: &Path,
+        number: u64,
+        manifest: &Manifest,
+    ) -> Result<Self, StorageError> {
+        disk.remove_file(path)?;
+        let file = disk.open(path, OpenMode::CreateNew)?;
+        let mut frame = FORMAT.header(number).to_vec();
+        let seed = frame::seed(number, frame.len() as u64);
+        frame::append(&mut frame, seed, |out| manifest.encode(out));
+        let (ops, compressor) = (OpWriter::default(), Compressor::new());
+        Ok(Self { file, number, len: 0, ops, compressor, frame })
+    }
+
+    /// The block to which the next operation is to be added.
+    pub(crate) fn ops(&mut self) -> Result<&mut OpWriter, StorageError> {
+        if self.ops.bytes.len() >= BLOCK_LEN {
+            self.end_block();
+            self.write()?;
+        }
+        Ok(&mut self.ops)
+    }
+
+    /// Syncs the file and returns its length.
+    pub(crate) fn finish(mut self) -> Result<u64, StorageError> {
+        if !self.ops.bytes.is_empty() {
+            self.end_block();
+        }
+        let seed = self.next_seed();
+        frame::append(&mut self.frame, seed, |_| {});
+        self.write()?;
+        self.file.sync()?;
+        Ok(self.len)
+    }
+
+    fn next_seed(&self) -> u32 {
+        frame::seed(self.number, self.len + self.frame.len() as u64)
+    }
+
+    fn end_block(&mut self) {
+        let seed = self.next_seed();
+        frame::append(&mut self.frame, seed, |out| self.compressor.append(&self.ops.bytes, out));
+        self.ops.reset(0);
+    }
+
+    fn write(&mut self) -> Result<(), StorageError> {
+        self.file.write_all_at(&self.frame, self.len)?;
+        self.len += self.frame.len() as u64;
+        self.frame.clear();
+        Ok(())
+    }
+}
+
+/// Maps one frame at a time, so that a long checkpoint does not count against the process's RSS.
+pub(crate) struct CheckpointReader {
+    pub(crate) file: DiskFile,
+    pub(crate) number: u64,
+    pub(crate) manifest: Manifest,
+    pub(crate) first_block: u64,
+}
+
+impl CheckpointReader {
+    pub(crate) fn open(disk: &Disk, directory: &Path, number: u64) -> Result<Self, StorageError> {
+        let file = disk.open(&Disk::numbered_path(directory, number, EXTENSION), OpenMode::Read)?;
+        if FORMAT.read_header(&file)? != number {
+            return Err(file.damaged(0, "it was written under another name"));
+        }
+        let offset = FileFormat::HEADER_LEN as u64;
+        let (manifest, first_block) = read_frame(&file, number, offset, Manifest::decode)?;
+        if manifest.previous >= number {
+            return Err(file.damaged(offset, "it claims to add to a later checkpoint"));
+        }
+        Ok(Self { file, number, manifest, first_block })
+    }
+
+    /// The operations in the block at `offset` and where the next starts; `None` at the end.
+    pub(crate) fn block<'a>(
+        &self,
+        offset: u64,
+        decompressor: &'a mut Decompressor,
+    ) -> Result<Option<(&'a [u8], u64)>, StorageError> {
+        let (ops, next) = read_frame(&self.file, self.number, offset, |payload| {
+            (!payload.is_empty()).then(|| decompressor.expand(payload)).transpose()
+        })?;
+        Ok(ops.map(|ops| (ops, next)))
+    }
+}
+
+fn read_frame<T, E: std::fmt::Display>(
+    file: &DiskFile,
+    number: u64,
+    offset: u64,
+    decode: impl FnOnce(&[u8]) -> Result<T, E>,
+) -> Result<(T, u64), StorageError> {
+    let mut header = [0; frame::HEADER_LEN];
+    file.read_exact_at(&mut header, offset)?;
+    let len = frame::claimed_len(&header).map_err(|cause| file.damaged(offset, cause))?;
+    let window = file.map(offset, len)?;
+    let (payload, _) = frame::split((*window).as_ref(), frame::seed(number, offset))
+        .map_err(|cause| file.damaged(offset, cause))?;
+    Ok((decode(payload).map_err(|cause| file.damaged(offset, cause))?, offset + len as u64))
+}

@@ -1,0 +1,188 @@
+//! The thread that writes checkpoints. There is one, so an older can never replace a newer.
+
+pub(crate) mod file;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+use stoplog_storage::Disk;
+
+use crate::shared::{Phase, Shared};
+use crate::table::Plan;
+use crate::{CheckpointCause, Position, Record, WalError};
+use file::{CheckpointWriter, EXTENSION, Manifest, UNFINISHED};
+
+/// Records are collected this many bytes at a time, so that commits wait only briefly.
+const COLLECTED_AT_ONCE: usize = 256 * 1024;
+/// Each file weighs at least this much, so that tiny increments cannot pile up without end.
+const LEAST_WEIGHT: u64 = 64 * 1024;
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+pub(crate) struct Checkpointer {
+    pub(crate) directory: PathBuf,
+    /// The number of the last that was begun.
+    pub(crate) number: u64,
+    /// The number and weight of the last, unless the next must be a full snapshot.
+    pub(crate) base: Option<(u64, u64)>,
+}
+
+impl Checkpointer {
+    pub(crate) fn run<R: Record>(mut self, shared: &Shared<R>, wake: &Receiver<()>) {
+        while let Some((cause, plan, manifest)) = self.next_cut(shared, wake) {
+            let full = plan.full;
+            let result = self.write(shared, plan, &manifest);
+            let mut state = shared.state.lock();
+            let result = result.and_then(|len| {
+                state.journal.release_before(manifest.cut)?;
+                Ok(len)
+            });
+            match &result {
+                Ok(len) => {
+                    self.base = Some((self.number, manifest.weight));
+                    state.stats.checkpoint_bytes_written += len;
+                    state.stats.full_snapshots += u64::from(full);
+                    state.stats.checkpoints[cause as usize] += 1;
+                    if let Phase::Starting = state.phase {
+                        state.phase = Phase::Running;
+                    }
+                }
+                Err(error) => {
+                    if state.checkpoints.failure.is_none() && state.check_not_stopped().is_ok() {
+                        tracing::warn!("a checkpoint failed and will be tried again: {error}");
+                    }
+                    self.base = None;
+                    state.table.abandon_cut();
+                    state.checkpoints.wanted = Some(cause);
+                }
+            }
+            state.checkpoints.failure = result.clone().err().map(Arc::new);
+            drop(state);
+            shared.changed.notify_all();
+
+            if result.is_ok() {
+                shared.options.companion.checkpointed(Position(manifest.cut.position));
+            }
+            if let Err(error) = self.remove_unneeded(shared, result.is_ok(), full) {
+                tracing::warn!("{error}");
+            }
+            shared.state.lock().checkpoints.finished += 1;
+            shared.changed.notify_all();
+            if result.is_err() {
+                let _ = wake.try_recv();
+                if shared.state.lock().check_not_stopped().is_ok() {
+                    let _ = wake.recv_timeout(RETRY_PAUSE);
+                }
+            }
+        }
+    }
+
+    /// Waits until a checkpoint is due and fixes what it will hold; `None` once the log stops.
+    fn next_cut<R: Record>(
+        &mut self,
+        shared: &Shared<R>,
+        wake: &Receiver<()>,
+    ) -> Option<(CheckpointCause, Plan, Manifest)> {
+        let (mut state, cause) = loop {
+            let mut state = shared.state.lock();
+            state.check_not_stopped().ok()?;
+            let interval = shared.options.checkpoint_interval;
+            let due = state.checkpoints.dirty_since.and_then(|since| since.checked_add(interval));
+            let timed = due.filter(|due| *due <= Instant::now()).map(|_| CheckpointCause::Time);
+            if let Some(cause) = state.checkpoints.wanted.take().or(timed) {
+                break (state, cause);
+            }
+            drop(state);
+            match due {
+                Some(due) => drop(wake.recv_deadline(due)),
+                None => drop(wake.recv()),
+            }
+        };
+        state.journal.rotate();
+        let cut = state.journal.end();
+        let plan = state.table.cut(self.base.map(|(_, weight)| weight + LEAST_WEIGHT));
+        let (previous, weight) = match self.base {
+            Some((previous, weight)) if !plan.full => (previous, weight + LEAST_WEIGHT),
+            _ => (0, 0),
+        };
+        let (horizon, weight) = (state.journal.horizon(), weight + plan.weight);
+        state.checkpoints.dirty_since = None;
+        state.checkpoints.last_cut = cut.position;
+        state.checkpoints.started += 1;
+        self.number += 1;
+        Some((cause, plan, Manifest { previous, cut, horizon, weight }))
+    }
+
+    /// Writes the checkpoint, makes it the one that recovery starts from, and returns its length.
+    fn write<R: Record>(
+        &self,
+        shared: &Shared<R>,
+        mut plan: Plan,
+        manifest: &Manifest,
+    ) -> Result<u64, WalError> {
+        let (disk, unfinished) = (&shared.options.disk, self.directory.join(UNFINISHED));
+        let mut writer = CheckpointWriter::create(disk, &unfinished, self.number, manifest)?;
+        plan.deleted.sort_unstable();
+        for key in plan.deleted {
+            writer.ops()?.delete(key);
+        }
+        for (key, deltas) in plan.patched {
+            for delta in deltas.0 {
+                writer.ops()?.patch(key, |out| out.extend_from_slice(&delta));
+            }
+        }
+        // Lowest key first: keys tend to be used in order, so that stays ahead of the commits.
+        plan.owed.sort_unstable_by(|a, b| b.cmp(a));
+        loop {
+            let mut state = shared.state.lock();
+            state.check_not_stopped()?;
+            let records = state.table.collect(&mut plan.owed, COLLECTED_AT_ONCE);
+            drop(state);
+            if records.is_empty() {
+                break;
+            }
+            shared.changed.notify_all();
+            for (key, record) in records {
+                writer.ops()?.put(key, |out| record.encode(out));
+            }
+        }
+        let len = writer.finish()?;
+        shared.sync_companion()?;
+        wait_for_follower(shared, manifest)?;
+        disk.rename(&unfinished, &Disk::numbered_path(&self.directory, self.number, EXTENSION))?;
+        disk.sync_directory(&self.directory)?;
+        Ok(len)
+    }
+
+    /// Removes what a full snapshot has replaced, or what a failed checkpoint has left.
+    fn remove_unneeded<R>(&self, shared: &Shared<R>, ok: bool, full: bool) -> Result<(), WalError> {
+        let disk = &shared.options.disk;
+        if !ok {
+            disk.remove_file(&self.directory.join(UNFINISHED))?;
+        } else if full {
+            let numbers = disk.list_numbered(&self.directory, EXTENSION)?;
+            for number in numbers.into_iter().filter(|number| *number < self.number) {
+                disk.remove_file(&Disk::numbered_path(&self.directory, number, EXTENSION))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Gives the follower a bounded time to take the side records that the checkpoint will discard.
+fn wait_for_follower<R: Record>(shared: &Shared<R>, manifest: &Manifest) -> Result<(), WalError> {
+    let is_behind = |released: Option<u64>| released.is_some_and(|n| n < manifest.cut.side_records);
+    if is_behind(shared.state.lock().released) {
+        shared.sync_to(manifest.cut.position)?;
+    }
+    let deadline = Instant::now() + shared.options.follower_patience.min(Duration::from_hours(24));
+    let mut state = shared.state.lock();
+    state.release_wanted = manifest.cut.side_records;
+    shared.changed.notify_all();
+    while is_behind(state.released) && Instant::now() < deadline {
+        state.check_not_stopped()?;
+        shared.changed.wait_until(&mut state, deadline);
+    }
+    state.check_not_stopped()
+}

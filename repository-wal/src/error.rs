@@ -1,0 +1,57 @@
+use std::error::Error;
+use std::sync::Arc;
+
+use stoplog_storage::StorageError;
+
+use crate::{CompanionError, DecodeError};
+
+/// Why the log could not do something.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum WalError {
+    /// The disk failed, or what is on it is damaged.
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    /// The [`Companion`](crate::Companion) failed.
+    #[error(transparent)]
+    Companion(Arc<dyn Error + Send + Sync>),
+    /// A commit changes or forks a key that has no record. Nothing of it was written.
+    #[error("the log has no record with the key {0}")]
+    NoSuchKey(u64),
+    /// A patch does not apply to its record. Nothing of the commit was written.
+    #[error("the patch for the key {0} does not apply: {1}")]
+    BadPatch(u64, DecodeError),
+    /// A commit is larger than any may be. Nothing of it was written.
+    #[error("a commit of {size} bytes is over the limit of {limit} bytes")]
+    CommitTooLarge {
+        /// Its encoded size.
+        size: usize,
+        /// The limit.
+        limit: usize,
+    },
+    /// The journal has no room until a checkpoint succeeds. The log keeps trying.
+    #[error("the journal needs a checkpoint, and the last one failed: {0}")]
+    NeedsCheckpoint(Arc<WalError>),
+    /// A sync failed. The disk may have dropped what it was given, so nothing more is written
+    /// until the log is opened again.
+    #[error("the journal takes no more writes since a sync failed: {0}")]
+    Poisoned(Arc<WalError>),
+    /// The log has not finished its recovery.
+    #[error("the journal is still recovering")]
+    Recovering,
+    /// The log was closed.
+    #[error("the journal is closed")]
+    Closed,
+    /// An option is out of range.
+    #[error("{0}")]
+    InvalidOption(String),
+    /// A background thread could not be started.
+    #[error("cannot start a thread: {0}")]
+    Thread(Arc<std::io::Error>),
+}
+
+impl WalError {
+    pub(crate) fn companion(cause: CompanionError) -> Self {
+        Self::Companion(cause.into())
+    }
+}

@@ -1,0 +1,167 @@
+//! Opening a log: first find what survives, then rebuild only that.
+
+mod rebuild;
+mod survey;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, bounded};
+use parking_lot::{Condvar, Mutex};
+use stoplog_storage::Disk;
+
+use crate::checkpoint::Checkpointer;
+use crate::checkpoint::file::{CheckpointReader, EXTENSION, Manifest};
+use crate::journal::{FIRST_OFFSET, Journal, JournalFile, Point};
+use crate::shared::{CheckpointState, Phase, Shared, State};
+use crate::sync::SyncState;
+use crate::table::Table;
+use crate::{CheckpointCause, Follower, Options, Record, Stats, Wal, WalError};
+use survey::Survey;
+
+/// How far a recovery has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Progress {
+    /// It is finding which records survive.
+    Reading {
+        /// Bytes of checkpoints and journals read so far.
+        bytes: u64,
+    },
+    /// It is rebuilding them.
+    Restoring {
+        /// Records handed out so far.
+        done: usize,
+        /// Records that survive.
+        total: usize,
+    },
+}
+
+/// The files to recover from.
+struct Sources {
+    disk: Disk,
+    checkpoint_directory: PathBuf,
+    /// The last full snapshot and the increments on it, oldest first.
+    checkpoints: Vec<u64>,
+    last: Option<Manifest>,
+    journals: [Arc<JournalFile>; 2],
+}
+
+impl Sources {
+    fn find<R>(options: &Options<R>) -> Result<Self, WalError> {
+        let disk = options.disk.clone();
+        let checkpoint_directory = options.directory.join("checkpoints");
+        let journal_directory = options.directory.join("journals");
+        disk.create_directories(&checkpoint_directory)?;
+        disk.create_directories(&journal_directory)?;
+        let (mut checkpoints, mut last) = (Vec::new(), None);
+        let mut number = disk.list_numbered(&checkpoint_directory, EXTENSION)?.pop().unwrap_or(0);
+        while number != 0 {
+            let manifest = CheckpointReader::open(&disk, &checkpoint_directory, number)?.manifest;
+            last.get_or_insert(manifest);
+            checkpoints.push(number);
+            number = manifest.previous;
+        }
+        checkpoints.reverse();
+        let journal = |number| JournalFile::open(&disk, &journal_directory, number, last.is_some());
+        let journals = [journal(0)?, journal(1)?];
+        Ok(Self { disk, checkpoint_directory, checkpoints, last, journals })
+    }
+
+    fn checkpoint(&self, number: u64) -> Result<CheckpointReader, WalError> {
+        Ok(CheckpointReader::open(&self.disk, &self.checkpoint_directory, number)?)
+    }
+}
+
+/// A log whose surviving records are known but not yet rebuilt.
+pub struct Recovery<'a, R: Record> {
+    wal: Wal<R>,
+    sources: Sources,
+    survey: Survey,
+    progress: Box<dyn FnMut(Progress) + 'a>,
+    checkpointer_wake: Receiver<()>,
+}
+
+impl<'a, R: Record> Recovery<'a, R> {
+    pub(crate) fn start(
+        options: Options<R>,
+        mut progress: Box<dyn FnMut(Progress) + 'a>,
+    ) -> Result<Self, WalError> {
+        let lock = options.disk.lock_directory(&options.directory)?;
+        let sources = Sources::find(&options)?;
+        let mut survey = Survey::take(&sources, &*options.companion, &mut progress)?;
+
+        // Torn frames may lie beyond the end that was found, so this run starts past them all.
+        let (position, synced) = sources.last.map_or((1, 0), |m| (m.horizon, m.cut.position));
+        let side_records = survey.segments.last().map_or(0, |segment| segment.end.side_records);
+        let start = Point { file: 0, offset: FIRST_OFFSET, position, side_records };
+        let (files, sealed) = (sources.journals.clone(), survey.segments.clone());
+        let state = State {
+            phase: Phase::Recovering,
+            table: Table::new(std::mem::take(&mut survey.deleted)),
+            journal: Journal::new(files, options.max_journal_size, sealed, start, synced)?,
+            stats: Stats::default(),
+            checkpoints: CheckpointState::default(),
+            unsynced_since: None,
+            released: None,
+            release_wanted: 0,
+        };
+        let (wake_checkpointer, checkpointer_wake) = bounded(1);
+        let (wake_syncer, syncer_wake) = bounded(1);
+        let sync = SyncState::default();
+        *sync.callbacks.lock() = Some(Vec::new());
+        let wal = Wal::new(Shared {
+            options,
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+            sync,
+            wake_checkpointer,
+            wake_syncer,
+            lock: Mutex::new(Some(lock)),
+        });
+        wal.spawn("wal-sync", move |shared| shared.run_syncer(&syncer_wake))?;
+        Ok(Self { wal, sources, survey, progress, checkpointer_wake })
+    }
+
+    /// The log. Until [`replay`](Self::replay) returns it holds only the records handed out so
+    /// far, and takes no commit but a [`spill`](Wal::spill).
+    pub fn wal(&self) -> &Wal<R> {
+        &self.wal
+    }
+
+    /// Follows side records from the number `cursor` on. There should be only one follower.
+    pub fn follow(&self, cursor: u64) -> Follower<R> {
+        Follower::new(Arc::clone(&self.wal.shared), cursor)
+    }
+
+    /// Gives each surviving record to `visit`, in no particular order, and then starts the log.
+    /// Its first commit waits for a checkpoint, which runs in the background.
+    pub fn replay<E: From<WalError>>(
+        mut self,
+        mut visit: impl FnMut(u64, R) -> Result<(), E>,
+    ) -> Result<Wal<R>, E> {
+        let shared = &self.wal.shared;
+        let (total, mut done) = (self.survey.survivors.len(), 0);
+        rebuild::run(&self.sources, &self.survey, &shared.options, |key, record: R, survivor| {
+            shared.state.lock().table.restore(key, record.clone(), survivor.stored, survivor.dirty);
+            done += 1;
+            if done % 1024 == 0 {
+                (self.progress)(Progress::Restoring { done, total });
+            }
+            visit(key, record)
+        })?;
+
+        let number = self.sources.checkpoints.last().copied().unwrap_or(0);
+        // An increment could not say that a record has been lost.
+        let base = self.sources.last.filter(|_| done == total).map(|last| (number, last.weight));
+        let directory = self.sources.checkpoint_directory;
+        let (checkpointer, wake) =
+            (Checkpointer { directory, number, base }, self.checkpointer_wake);
+        let mut state = shared.state.lock();
+        state.check_not_stopped()?;
+        state.phase = Phase::Starting;
+        state.checkpoints.wanted = Some(CheckpointCause::Recovery);
+        drop(state);
+        self.wal.spawn("wal-checkpoint", move |shared| checkpointer.run(shared, &wake))?;
+        Ok(self.wal)
+    }
+}
