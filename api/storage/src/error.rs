@@ -2,6 +2,8 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use rustix::io::Errno;
+
 /// A failure of the disk, or of what is on it. It always names the file.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
@@ -57,6 +59,12 @@ impl StorageError {
     /// Whether the file or directory does not exist.
     pub fn is_not_found(&self) -> bool {
         self.io_kind() == Some(io::ErrorKind::NotFound)
+    }
+
+    /// Whether the process or the system has too many open files.
+    pub fn is_out_of_descriptors(&self) -> bool {
+        let Self::Io { cause, .. } = self else { return false };
+        matches!(Errno::from_io_error(cause), Some(Errno::MFILE | Errno::NFILE))
     }
 
     /// Whether the volume or the user's quota is full.
