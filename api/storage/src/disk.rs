@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::real::RealFileSystem;
-use crate::{DirEntry, File, FileSystem, Metadata, OpenMode, Space, StorageError, Window};
+use crate::{
+    DirEntry, File, FileSystem, Metadata, MetadataChange, OpenMode, Space, StorageError, Window,
+};
 
 const LOCK_FILE: &str = "lock";
+const CHANGE_METADATA: &str = "set the permissions, owner or time of";
 
 /// A shared handle to a file system.
 #[derive(Debug, Clone)]
@@ -93,7 +96,8 @@ impl Disk {
     pub fn list(
         &self,
         path: &Path,
-    ) -> Result<impl Iterator<Item = Result<DirEntry, StorageError>> + use<>, StorageError> {
+    ) -> Result<impl Iterator<Item = Result<DirEntry, StorageError>> + Send + use<>, StorageError>
+    {
         let entries = self.0.list(path).map_err(failed("list", path))?;
         let path = path.to_owned();
         Ok(entries.map(move |entry| entry.map_err(failed("list", &path))))
@@ -119,6 +123,20 @@ impl Disk {
     /// See [`FileSystem::metadata`].
     pub fn metadata(&self, path: &Path) -> Result<Metadata, StorageError> {
         self.0.metadata(path).map_err(failed("inspect", path))
+    }
+
+    /// See [`FileSystem::change_metadata`].
+    pub fn change_metadata(
+        &self,
+        path: &Path,
+        change: &MetadataChange,
+    ) -> Result<(), StorageError> {
+        self.0.change_metadata(path, change).map_err(failed(CHANGE_METADATA, path))
+    }
+
+    /// See [`FileSystem::check_writable`].
+    pub fn check_writable(&self, path: &Path) -> Result<(), StorageError> {
+        self.0.check_writable(path).map_err(failed("add or remove files in", path))
     }
 
     /// See [`FileSystem::sync_directory`].
@@ -210,6 +228,21 @@ impl DiskFile {
     /// See [`File::sync`].
     pub fn sync(&self) -> Result<(), StorageError> {
         self.file.sync().map_err(failed("sync", &self.path))
+    }
+
+    /// See [`File::sync_all`].
+    pub fn sync_all(&self) -> Result<(), StorageError> {
+        self.file.sync_all().map_err(failed("sync", &self.path))
+    }
+
+    /// See [`File::start_sync`].
+    pub fn start_sync(&self) {
+        self.file.start_sync();
+    }
+
+    /// See [`File::change_metadata`].
+    pub fn change_metadata(&self, change: &MetadataChange) -> Result<(), StorageError> {
+        self.file.change_metadata(change).map_err(failed(CHANGE_METADATA, &self.path))
     }
 
     /// Frees the space of a range; `false` if the file system cannot.

@@ -32,4 +32,6 @@ pub mod sim;
 pub use disk::{DirectoryLock, Disk, DiskFile};
 pub use error::StorageError;
 pub use format::FileFormat;
-pub use seam::{DirEntry, EntryKind, File, FileSystem, Metadata, OpenMode, Space, Window};
+pub use seam::{
+    DirEntry, EntryKind, File, FileSystem, Metadata, MetadataChange, OpenMode, Space, Window,
+};

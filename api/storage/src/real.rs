@@ -2,13 +2,16 @@
 
 use std::fs::{self, TryLockError};
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
-use rustix::fs::{CWD, RenameFlags};
+use rustix::fs::{Access, AtFlags, CWD, RenameFlags};
 use rustix::io::Errno;
 
-use crate::{DirEntry, EntryKind, File, FileSystem, Metadata, OpenMode, Space, Window};
+use crate::{
+    DirEntry, EntryKind, File, FileSystem, Metadata, MetadataChange, OpenMode, Space, Window,
+};
 
 #[derive(Debug)]
 pub(crate) struct RealFileSystem;
@@ -41,7 +44,10 @@ impl FileSystem for RealFileSystem {
         fs::create_dir(path)
     }
 
-    fn list(&self, path: &Path) -> io::Result<Box<dyn Iterator<Item = io::Result<DirEntry>>>> {
+    fn list(
+        &self,
+        path: &Path,
+    ) -> io::Result<Box<dyn Iterator<Item = io::Result<DirEntry>> + Send>> {
         Ok(Box::new(fs::read_dir(path)?.map(|entry| {
             let entry = entry?;
             Ok(DirEntry { kind: kind(entry.file_type()?), name: entry.file_name() })
@@ -55,6 +61,14 @@ impl FileSystem for RealFileSystem {
             len: metadata.len(),
             allocated: metadata.blocks() * 512,
             modified: metadata.modified()?,
+            changed: UNIX_EPOCH
+                + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32),
+            accessed: metadata.accessed()?,
+            created: metadata.created().ok(),
+            identity: (metadata.dev(), metadata.ino()),
+            mode: metadata.mode() & 0o7777,
+            owner: metadata.uid(),
+            group: metadata.gid(),
         })
     }
 
@@ -69,6 +83,14 @@ impl FileSystem for RealFileSystem {
             total: volume.f_blocks.saturating_mul(volume.f_frsize),
             available: volume.f_bavail.saturating_mul(volume.f_frsize),
         })
+    }
+
+    fn change_metadata(&self, path: &Path, change: &MetadataChange) -> io::Result<()> {
+        fs::File::open(path)?.change_metadata(change)
+    }
+
+    fn check_writable(&self, path: &Path) -> io::Result<()> {
+        Ok(rustix::fs::accessat(CWD, path, Access::WRITE_OK | Access::EXEC_OK, AtFlags::EACCESS)?)
     }
 }
 
@@ -126,6 +148,30 @@ impl File for fs::File {
         // SAFETY: the range lies within the file, and only sealed files are mapped: their store
         // never changes them, and its directory lock keeps other nodes away.
         Ok(Box::new(unsafe { memmap2::MmapOptions::new().offset(offset).len(len).map(self)? }))
+    }
+
+    fn change_metadata(&self, change: &MetadataChange) -> io::Result<()> {
+        if let Some(modified) = change.modified {
+            self.set_modified(modified)?;
+        }
+        if let Some(mode) = change.mode {
+            self.set_permissions(fs::Permissions::from_mode(mode))?;
+        }
+        // Last, since a file that was given away may no longer be this process's to change.
+        if change.owner.is_some() || change.group.is_some() {
+            std::os::unix::fs::fchown(self, change.owner, change.group)?;
+        }
+        Ok(())
+    }
+
+    fn sync_all(&self) -> io::Result<()> {
+        fs::File::sync_all(self)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn start_sync(&self) {
+        // Linux answers this advice by starting to write the dirty pages. The sync reports errors.
+        let _ = rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed);
     }
 
     fn try_lock(&self) -> io::Result<bool> {

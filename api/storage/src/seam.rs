@@ -50,6 +50,30 @@ pub struct Metadata {
     pub allocated: u64,
     /// When its content last changed.
     pub modified: SystemTime,
+    /// When its content or anything else about it last changed. No program can set this back.
+    pub changed: SystemTime,
+    /// When it was last read, as far as the file system keeps track.
+    pub accessed: SystemTime,
+    /// When it was created, if the file system knows.
+    pub created: Option<SystemTime>,
+    /// Its volume and inode: equal for all names of one file.
+    pub identity: (u64, u64),
+    /// Its permission bits, such as `0o644`.
+    pub mode: u32,
+    /// The number of its owner.
+    pub owner: u32,
+    /// The number of its group.
+    pub group: u32,
+}
+
+/// The parts of [`Metadata`] to set. What is `None` stays as it is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct MetadataChange {
+    pub mode: Option<u32>,
+    pub owner: Option<u32>,
+    pub group: Option<u32>,
+    pub modified: Option<SystemTime>,
 }
 
 /// The size of a volume.
@@ -78,13 +102,24 @@ pub trait FileSystem: Debug + Send + Sync {
     /// Creates one directory in an existing one.
     fn create_directory(&self, path: &Path) -> io::Result<()>;
     /// The names in a directory, in any order.
-    fn list(&self, path: &Path) -> io::Result<Box<dyn Iterator<Item = io::Result<DirEntry>>>>;
+    fn list(
+        &self,
+        path: &Path,
+    ) -> io::Result<Box<dyn Iterator<Item = io::Result<DirEntry>> + Send>>;
     /// Describes what `path` leads to, following links.
     fn metadata(&self, path: &Path) -> io::Result<Metadata>;
     /// Makes a directory's names durable.
     fn sync_directory(&self, path: &Path) -> io::Result<()>;
     /// Measures the volume that holds `path`.
     fn space(&self, path: &Path) -> io::Result<Space>;
+    /// Like [`File::change_metadata`], for a directory.
+    fn change_metadata(&self, _path: &Path, _change: &MetadataChange) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+    /// Fails if this process may not add and remove names in a directory.
+    fn check_writable(&self, _path: &Path) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// An open file. Written bytes survive a power cut only after [`sync`](Self::sync).
@@ -106,4 +141,15 @@ pub trait File: Debug + Send + Sync {
     fn map(&self, offset: u64, len: usize) -> io::Result<Window>;
     /// Takes an exclusive lock until the file is closed; `false` if another holds it.
     fn try_lock(&self) -> io::Result<bool>;
+    /// Sets permissions, owner, group or modification time.
+    fn change_metadata(&self, _change: &MetadataChange) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+    /// Like [`sync`](Self::sync), and also makes changed metadata durable.
+    fn sync_all(&self) -> io::Result<()> {
+        self.sync()
+    }
+    /// Hints that the file is complete, will be synced soon and will not be read. Files that all
+    /// got this hint before the first sync share much of the cost.
+    fn start_sync(&self) {}
 }

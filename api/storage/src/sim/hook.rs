@@ -35,6 +35,8 @@ pub enum OpKind {
     List,
     /// Asks about a file, a directory or a volume.
     Inspect,
+    /// Sets permissions, owner or time, which the simulated disk makes durable at once.
+    ChangeMetadata,
     /// Locks a file.
     Lock,
 }

@@ -14,7 +14,9 @@ use rustix::io::Errno;
 use super::contents::Change;
 use super::tree::{Inode, Tree};
 use super::{Fault, OpKind, Operation, SimDisk, Verdict};
-use crate::{DirEntry, EntryKind, File, FileSystem, Metadata, OpenMode, Space, Window};
+use crate::{
+    DirEntry, EntryKind, File, FileSystem, Metadata, MetadataChange, OpenMode, Space, Window,
+};
 
 type Hook = Arc<dyn Fn(&Operation) -> Verdict + Send + Sync>;
 
@@ -161,7 +163,10 @@ impl FileSystem for SimDisk {
         })
     }
 
-    fn list(&self, path: &Path) -> io::Result<Box<dyn Iterator<Item = io::Result<DirEntry>>>> {
+    fn list(
+        &self,
+        path: &Path,
+    ) -> io::Result<Box<dyn Iterator<Item = io::Result<DirEntry>> + Send>> {
         let mut entries = self.inspect(OpKind::List, path, |tree, inode| {
             let entries = tree.entries(inode)?.iter().map(|(name, inode)| {
                 Ok(DirEntry { name: name.clone(), kind: tree.metadata(*inode).kind })
@@ -182,6 +187,17 @@ impl FileSystem for SimDisk {
 
     fn space(&self, path: &Path) -> io::Result<Space> {
         self.inspect(OpKind::Inspect, path, Tree::space)
+    }
+
+    fn change_metadata(&self, path: &Path, change: &MetadataChange) -> io::Result<()> {
+        self.change(OpKind::ChangeMetadata, path, |tree, path| {
+            tree.find(path).map(|inode| tree.change_metadata(inode, change))
+        })
+    }
+
+    fn check_writable(&self, path: &Path) -> io::Result<()> {
+        let mode = self.metadata(path)?.mode;
+        if mode & 0o200 == 0 { Err(Errno::ACCESS.into()) } else { Ok(()) }
     }
 }
 
@@ -275,6 +291,14 @@ impl File for SimFile {
         pages.read(&mut bytes, offset);
         self.traffic.read.fetch_add(len as u64, Relaxed);
         Ok(Box::new(bytes))
+    }
+
+    fn change_metadata(&self, change: &MetadataChange) -> io::Result<()> {
+        let change = |tree: &mut Tree, _: &Path| {
+            tree.change_metadata(self.inode, change);
+            Ok(())
+        };
+        self.disk.change(OpKind::ChangeMetadata, &self.path, change)
     }
 
     fn try_lock(&self) -> io::Result<bool> {

@@ -11,7 +11,7 @@ use fastrand::Rng;
 use rustix::io::Errno;
 
 use super::contents::{Contents, PAGE};
-use crate::{EntryKind, Metadata, Space};
+use crate::{EntryKind, Metadata, MetadataChange, Space};
 
 pub(super) type Inode = u64;
 type Name = (Inode, OsString);
@@ -31,6 +31,10 @@ struct Directory {
 struct Node {
     volume: usize,
     modified: SystemTime,
+    changed: SystemTime,
+    mode: u32,
+    owner: u32,
+    group: u32,
     contents: Arc<Contents>,
     directory: Option<Arc<Directory>>,
     handles: usize,
@@ -81,6 +85,10 @@ impl Tree {
         let node = Node {
             volume,
             modified: SystemTime::now(),
+            changed: SystemTime::now(),
+            mode: if kind == EntryKind::Directory { 0o755 } else { 0o644 },
+            owner: 0,
+            group: 0,
             contents: Arc::default(),
             directory: (kind == EntryKind::Directory).then(Arc::default),
             handles: 0,
@@ -233,6 +241,7 @@ impl Tree {
     pub(super) fn edit(&mut self, inode: Inode, change: impl FnOnce(&mut Contents)) {
         self.update(inode, |node| {
             node.modified = SystemTime::now();
+            node.changed = node.modified;
             change(Arc::make_mut(&mut node.contents));
         });
     }
@@ -241,7 +250,28 @@ impl Tree {
         let node = &self.nodes[&inode];
         let kind = if node.directory.is_some() { EntryKind::Directory } else { EntryKind::File };
         let pages = node.contents.written();
-        Metadata { kind, len: pages.len(), allocated: pages.allocated(), modified: node.modified }
+        Metadata {
+            kind,
+            len: pages.len(),
+            allocated: pages.allocated(),
+            modified: node.modified,
+            changed: node.changed,
+            accessed: node.modified,
+            created: None,
+            identity: (node.volume as u64, inode),
+            mode: node.mode,
+            owner: node.owner,
+            group: node.group,
+        }
+    }
+
+    pub(super) fn change_metadata(&mut self, inode: Inode, change: &MetadataChange) {
+        let node = self.node_mut(inode);
+        node.modified = change.modified.unwrap_or(node.modified);
+        node.changed = SystemTime::now();
+        node.mode = change.mode.unwrap_or(node.mode);
+        node.owner = change.owner.unwrap_or(node.owner);
+        node.group = change.group.unwrap_or(node.group);
     }
 
     pub(super) fn space(&self, inode: Inode) -> Space {
