@@ -18,6 +18,7 @@ mod descriptor;
 mod error;
 pub mod flow;
 mod flowfile;
+pub mod package;
 mod registry;
 mod session;
 mod size_rule;
