@@ -13,6 +13,8 @@ pub trait Encode {
     fn put_step(&mut self, from: u64, to: u64);
     /// A varint length, then the bytes.
     fn put_bytes(&mut self, bytes: &[u8]);
+    /// Like [`put_bytes`](Self::put_bytes), for whatever `fill` appends. Returns its length.
+    fn put_filled(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> usize;
 }
 
 impl Encode for Vec<u8> {
@@ -35,6 +37,23 @@ impl Encode for Vec<u8> {
     fn put_bytes(&mut self, bytes: &[u8]) {
         self.put_varint(bytes.len() as u64);
         self.extend_from_slice(bytes);
+    }
+
+    // The length is padded to two bytes, so that only 16 KiB or more has to be moved for it.
+    #[inline]
+    fn put_filled(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> usize {
+        self.extend_from_slice(&[0; 2]);
+        let start = self.len();
+        fill(self);
+        let len = self.len() - start;
+        if len < 1 << 14 {
+            self[start - 2..start].copy_from_slice(&[len as u8 | 0x80, (len >> 7) as u8]);
+        } else {
+            let mut length = Vec::new();
+            length.put_varint(len as u64);
+            self.splice(start - 2..start, length);
+        }
+        len
     }
 }
 

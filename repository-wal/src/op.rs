@@ -85,21 +85,9 @@ impl OpWriter {
         self.last_key = key;
     }
 
-    /// Writes in place behind a length that is padded to two bytes, so that only a field of
-    /// 16 KiB or more has to be moved once its length is known.
     #[inline]
     fn field(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> Span {
-        self.bytes.extend_from_slice(&[0; 2]);
-        let start = self.bytes.len();
-        fill(&mut self.bytes);
-        let len = self.bytes.len() - start;
-        if len < 1 << 14 {
-            self.bytes[start - 2..start].copy_from_slice(&[len as u8 | 0x80, (len >> 7) as u8]);
-        } else {
-            let mut length = Vec::new();
-            length.put_varint(len as u64);
-            self.bytes.splice(start - 2..start, length);
-        }
+        let len = self.bytes.put_filled(fill);
         self.bytes.len() - len..self.bytes.len()
     }
 }
