@@ -1,0 +1,25 @@
+use std::sync::Arc;
+
+use stoplog_storage::StorageError;
+
+/// Why a queue could not do something.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum SwapError {
+    /// The disk failed, in which case nothing is lost and the call can be repeated, or a swap
+    /// file is damaged.
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    /// The [`Ledger`](crate::Ledger) failed.
+    #[error(transparent)]
+    Ledger(Arc<dyn std::error::Error + Send + Sync>),
+    /// An item's stored form is larger than a swap file can hold.
+    #[error("an item of {0} bytes is too large to swap out")]
+    ItemTooLarge(usize),
+    /// The store was closed.
+    #[error("the swap store is closed")]
+    Closed,
+    /// A background thread could not be started.
+    #[error("cannot start a thread: {0}")]
+    Thread(Arc<std::io::Error>),
+}
