@@ -1,1 +1,42 @@
 //! NiFi's Expression Language, compiled once.
+//!
+//! ```
+//! use stoplog_api::{FlowFile, FlowFileRecord};
+//! use stoplog_expression::Template;
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let parameters = [("outbox", "/data/out")];
+//! let path = Template::compile_with("#{outbox}/${filename:toLower()}.gz", &parameters)?;
+//!
+//! let attributes = [("filename", "Orders.CSV")].into_iter().collect();
+//! let flowfile = FlowFile::from(FlowFileRecord { attributes, ..Default::default() });
+//! assert_eq!(path.evaluate(Some(&flowfile))?, "/data/out/orders.csv.gz");
+//! # Ok(()) }
+//! ```
+//!
+//! Compiling resolves functions, parameters and literal patterns, so a mistake shows before any
+//! FlowFile arrives. Evaluating borrows from the template and the FlowFile wherever it can.
+
+mod arguments;
+mod cursor;
+mod environment;
+mod error;
+mod functions;
+mod java;
+mod limits;
+mod multiple;
+mod parameters;
+mod parser;
+mod regex;
+mod scope;
+mod template;
+mod tree;
+mod value;
+
+pub use environment::is_node_credential;
+pub use error::{CompileCause, CompileError, EvaluationError};
+pub use limits::{MAX_LENGTH, MAX_NESTING, MAX_RESULT};
+pub use parameters::{ParameterValue, Parameters, parameter_references, substitute_parameters};
+pub use regex::{JavaMatch, JavaRegex, RegexError};
+pub use scope::{Context, Lookup};
+pub use template::Template;

@@ -1,0 +1,76 @@
+//! A place in a text that is being parsed.
+
+#[derive(Clone, Copy)]
+pub(crate) struct Cursor<'t> {
+    text: &'t str,
+    pub(crate) offset: usize,
+}
+
+impl<'t> Cursor<'t> {
+    pub(crate) fn new(text: &'t str) -> Self {
+        Self { text, offset: 0 }
+    }
+
+    pub(crate) fn rest(&self) -> &'t str {
+        &self.text[self.offset..]
+    }
+
+    pub(crate) fn peek(&self) -> Option<char> {
+        self.rest().chars().next()
+    }
+
+    pub(crate) fn next(&mut self) -> Option<char> {
+        self.peek().inspect(|next| self.offset += next.len_utf8())
+    }
+
+    /// Steps over `token` if it comes next.
+    pub(crate) fn eat(&mut self, token: &str) -> bool {
+        let found = self.rest().starts_with(token);
+        self.offset += if found { token.len() } else { 0 };
+        found
+    }
+
+    pub(crate) fn take(&mut self, bytes: usize) -> &'t str {
+        let taken = &self.rest()[..bytes];
+        self.offset += bytes;
+        taken
+    }
+
+    pub(crate) fn take_while(&mut self, mut wanted: impl FnMut(char) -> bool) -> &'t str {
+        let rest = self.rest();
+        self.take(rest.find(|next| !wanted(next)).unwrap_or(rest.len()))
+    }
+
+    /// Takes what comes before `end` and steps over `end`; stays put if there is none.
+    pub(crate) fn take_until(&mut self, end: &str) -> Option<&'t str> {
+        let taken = self.take(self.rest().find(end)?);
+        self.offset += end.len();
+        Some(taken)
+    }
+
+    /// Takes a quoted string that may hold backslash escapes, and returns its inside as written.
+    pub(crate) fn take_quoted(&mut self) -> Option<&'t str> {
+        let quote = self.next()?;
+        let mut escaped = false;
+        let inside = self.take_while(|next| {
+            let ends = next == quote && !escaped;
+            escaped = next == '\\' && !escaped;
+            !ends
+        });
+        self.next().map(|_| inside)
+    }
+
+    pub(crate) fn take_hex(&mut self, digits: usize) -> Option<u32> {
+        let hex = self.rest().get(..digits).filter(|hex| !hex.starts_with('+'))?;
+        u32::from_str_radix(hex, 16).ok().inspect(|_| self.offset += digits)
+    }
+
+    /// Reads what follows `\u`, with the second escape of a surrogate pair.
+    pub(crate) fn take_utf16_escape(&mut self) -> Option<char> {
+        let first = self.take_hex(4)?;
+        char::from_u32(first).or_else(|| {
+            let second = if self.eat("\\u") { self.take_hex(4)? } else { 0 };
+            char::decode_utf16([first as u16, second as u16]).next()?.ok()
+        })
+    }
+}
