@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use crate::real::RealFileSystem;
 use crate::{
-    DirEntry, File, FileSystem, Metadata, MetadataChange, OpenMode, Space, StorageError, Window,
+    DirEntry, EntryKind, File, FileSystem, Metadata, MetadataChange, OpenMode, Space, StorageError,
+    Window,
 };
 
 const LOCK_FILE: &str = "lock";
@@ -25,6 +26,10 @@ pub struct DirectoryLock {
 
 fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> StorageError {
     move |cause| StorageError::Io { action, path: path.to_owned(), cause: Arc::new(cause) }
+}
+
+fn numbered_name(number: u64, extension: &str) -> String {
+    format!("{number:012}.{extension}")
 }
 
 impl Default for Disk {
@@ -73,22 +78,27 @@ impl Disk {
     pub fn create_directories(&self, path: &Path) -> Result<(), StorageError> {
         let Some(parent) = path.parent() else { return Ok(()) };
         let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
-        let mut created = self.0.create_directory(path);
-        if parent != path && created.as_ref().is_err_and(|e| e.kind() == ErrorKind::NotFound) {
-            self.create_directories(parent)?;
-            created = self.0.create_directory(path);
-        }
-        match created {
-            Ok(()) => self.sync_directory(parent),
+        let refused = failed("create the directory", path);
+        match self.0.metadata(path) {
             // Whoever created it may have died before syncing. A parent that this process cannot
-            // open is not one in which it created anything.
-            Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
-                match self.sync_directory(parent) {
-                    Err(error) if error.io_kind() == Some(ErrorKind::PermissionDenied) => Ok(()),
-                    result => result,
+            // open or write is not one in which it created anything.
+            Ok(found) if found.kind == EntryKind::Directory => {
+                use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
+                self.sync_directory(parent).or_else(|error| match error.io_kind() {
+                    Some(PermissionDenied | ReadOnlyFilesystem | InvalidInput) => Ok(()),
+                    _ => Err(error),
+                })
+            }
+            Ok(_) => Err(refused(ErrorKind::NotADirectory.into())),
+            // Each level is durable before the next is made, so only the deepest is ever in doubt.
+            Err(cause) if cause.kind() == ErrorKind::NotFound && parent != path => {
+                self.create_directories(parent)?;
+                match self.0.create_directory(path) {
+                    Err(cause) if cause.kind() != ErrorKind::AlreadyExists => Err(refused(cause)),
+                    _ => self.sync_directory(parent),
                 }
             }
-            Err(cause) => Err(failed("create the directory", path)(cause)),
+            Err(cause) => Err(refused(cause)),
         }
     }
 
@@ -103,13 +113,14 @@ impl Disk {
         Ok(entries.map(move |entry| entry.map_err(failed("list", &path))))
     }
 
-    /// The numbers of the files named `NUMBER.extension` in a directory, in rising order.
+    /// The numbers of the files that [`numbered_path`](Self::numbered_path) names, in rising order.
     pub fn list_numbered(&self, path: &Path, extension: &str) -> Result<Vec<u64>, StorageError> {
         let mut numbers = Vec::new();
         for entry in self.list(path)? {
             let name = entry?.name;
-            let stem = name.to_str().and_then(|name| name.strip_suffix(extension));
-            numbers.extend(stem.and_then(|stem| stem.strip_suffix('.')?.parse::<u64>().ok()));
+            let number = name.to_str().and_then(|name| name.split_once('.')?.0.parse().ok());
+            // A stray `7.log` is not file 7, which could then not be opened.
+            numbers.extend(number.filter(|number| name == *numbered_name(*number, extension)));
         }
         numbers.sort_unstable();
         Ok(numbers)
@@ -117,7 +128,7 @@ impl Disk {
 
     /// The path of a file that [`list_numbered`](Self::list_numbered) finds.
     pub fn numbered_path(directory: &Path, number: u64, extension: &str) -> PathBuf {
-        directory.join(format!("{number:012}.{extension}"))
+        directory.join(numbered_name(number, extension))
     }
 
     /// See [`FileSystem::metadata`].
@@ -182,6 +193,10 @@ impl DiskFile {
 
     /// Fills `buffer` from `offset`, or as much of it as the file holds, and says how much.
     pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize, StorageError> {
+        // No file reaches this far, and the kernel calls such an offset invalid, not past the end.
+        if i64::try_from(offset.saturating_add(buffer.len() as u64)).is_err() {
+            return Ok(0);
+        }
         let mut filled = 0;
         while filled < buffer.len() {
             match self.file.read_at(&mut buffer[filled..], offset + filled as u64) {
@@ -247,6 +262,9 @@ impl DiskFile {
 
     /// Frees the space of a range; `false` if the file system cannot.
     pub fn punch_hole(&self, offset: u64, len: u64) -> Result<bool, StorageError> {
+        if len == 0 {
+            return Ok(true);
+        }
         match self.file.punch_hole(offset, len) {
             Ok(()) => Ok(true),
             Err(cause) if cause.kind() == ErrorKind::Unsupported => Ok(false),

@@ -32,8 +32,12 @@ pub fn append<T>(out: &mut Vec<u8>, seed: u32, fill: impl FnOnce(&mut Vec<u8>) -
 }
 
 /// Fills in the first [`HEADER_LEN`] bytes of `frame` for the payload that follows them.
+///
+/// # Panics
+/// If there is no room for the header, or the payload has 4 GiB or more.
 pub fn seal(frame: &mut [u8], seed: u32) {
     let (header, payload) = frame.split_at_mut(HEADER_LEN);
+    assert!(u32::try_from(payload.len()).is_ok(), "a frame of 4 GiB could never be read back");
     header[..4].copy_from_slice(&(payload.len() as u32).to_le_bytes());
     header[4..].copy_from_slice(&checksum(seed, payload).to_le_bytes());
 }

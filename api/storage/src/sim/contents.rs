@@ -172,8 +172,13 @@ impl Contents {
         };
         let odds = [0.1, 0.5, 0.9, 0.99][rng.usize(..4)];
         self.unsynced[..whole].iter().for_each(|change| left.apply(change));
+        let torn = doubtful == 1 || rng.bool();
         for change in self.unsynced[whole..].iter().take(doubtful) {
-            apply_torn(left, change, odds, rng);
+            if torn {
+                apply_torn(left, change, odds, rng);
+            } else if rng.f64() < odds {
+                left.apply(change);
+            }
         }
         // The length reaches the disk on its own, before the bytes or after them.
         match rng.u8(..6) {
