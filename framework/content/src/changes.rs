@@ -103,7 +103,7 @@ impl ItemChange {
         while !input.is_empty() {
             let head = input.varint()?;
             let index = next_index + (head >> FLAG_BITS);
-            if index >= MAX_ITEMS.into() {
+            if index >= u64::from(MAX_ITEMS) {
                 return Err(DecodeError("an item's number is out of range"));
             }
             let count = if head & HAS_COUNT != 0 { input.varint()? } else { 1 };

@@ -45,7 +45,7 @@ pub(crate) fn compact(
     }
     let head = pack_file::compacted_head(pack, &kept);
     let new_size = head.len() as u64 + kept.iter().map(|run| u64::from(run.len)).sum::<u64>();
-    if new_size + MIN_SAVING / 2 > size.into() {
+    if new_size + MIN_SAVING / 2 > u64::from(size) {
         return Ok(false);
     }
     let temporary = directory.compacting_path_of(pack);

@@ -97,7 +97,7 @@ impl PackFile {
             Ok(other) => return Err(file.damaged(0, format!("it is pack {}", other & !COMPACTED))),
             // Every item has checksums of its own, so none need be lost with the header.
             Err(damage @ StorageError::Damaged { .. }) => {
-                if file.size()? > FIRST_OFFSET.into() {
+                if file.size()? > u64::from(FIRST_OFFSET) {
                     tracing::warn!("{damage}; its intact items can still be read");
                 }
                 match read_index(&file, pack) {
