@@ -46,7 +46,7 @@ impl BlockId {
 
 /// The bytes that an item of this length takes in its pack.
 pub(crate) fn stored_len(length: u64) -> u64 {
-    length.saturating_add((length / BLOCK as u64 + 1) * HEADER_LEN as u64)
+    length + (length / BLOCK as u64 + 1) * HEADER_LEN as u64
 }
 
 /// Adds `bytes` to the unsealed frames in `out[start..]`.

@@ -14,6 +14,8 @@ use crate::pack_file::PackFile;
 use crate::store::Shared;
 
 const BLOCK: u64 = blocks::BLOCK as u64;
+/// Past any file's end, and low enough that no offset overflows.
+const MAX_LENGTH: u64 = 1 << 62;
 
 /// Reads a range of one item in 256 KiB of memory, and hands out only verified bytes.
 ///
@@ -32,7 +34,7 @@ pub struct ItemReader {
 impl ItemReader {
     pub(crate) fn open(store: &Shared, range: ContentRange) -> Result<Self, ContentError> {
         let ContentRange { claim, start, size } = range;
-        let end = start.checked_add(size).filter(|end| *end <= claim.length);
+        let end = start.checked_add(size).filter(|end| *end <= claim.length.min(MAX_LENGTH));
         let remaining = start..end.ok_or(ContentError::OutOfRange(range))?;
         let mut reader = Self { claim, remaining, buffer: Vec::new(), loaded: 0..0, source: None };
         if size == 0 {
@@ -54,16 +56,16 @@ impl ItemReader {
     fn next_batch(&self) -> (Range<u64>, Range<u64>) {
         let first = self.remaining.start / BLOCK;
         let end = self.remaining.end.div_ceil(BLOCK).min(first + BATCH as u64);
-        let payload = self.claim.length.min(end.saturating_mul(BLOCK)) - first * BLOCK;
-        let start = first.saturating_mul(FRAME as u64);
+        let payload = self.claim.length.min(end * BLOCK) - first * BLOCK;
+        let start = first * FRAME as u64;
         let len = payload + (end - first) * frame::HEADER_LEN as u64;
-        (first..end, start..start.saturating_add(len))
+        (first..end, start..start + len)
     }
 
     fn load(&mut self) -> Result<(), StorageError> {
         let Some((pack, item_offset)) = &self.source else { return Ok(()) };
         let (blocks, part) = self.next_batch();
-        let offset = item_offset.saturating_add(part.start);
+        let offset = item_offset + part.start;
         self.loaded = 0..0;
         self.buffer.resize((part.end - part.start) as usize, 0);
         pack.file.read_exact_at(&mut self.buffer, offset)?;
@@ -75,7 +77,7 @@ impl ItemReader {
                 return Err(pack.file.damaged(offset, "an item is shorter than its claim"));
             }
         }
-        if blocks.end.saturating_mul(BLOCK) >= self.remaining.end {
+        if blocks.end * BLOCK >= self.remaining.end {
             self.source = None;
         }
         self.loaded = blocks;

@@ -1,0 +1,10 @@
+//! Tests of the content store, most of them on the simulated disk.
+#![allow(clippy::unwrap_used)]
+
+mod damage;
+mod faults;
+mod model;
+mod node;
+mod reclaim;
+mod streams;
+mod usage;
