@@ -1,5 +1,6 @@
 use std::io::{BufRead, Read, Write};
 use std::sync::mpsc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use stoplog_api::ContentRange;
@@ -134,7 +135,7 @@ fn a_slow_sync_holds_up_no_writer_or_reader() {
     });
     let store = node.store.clone();
     let syncing = std::thread::spawn(move || store.sync().unwrap());
-    in_sync.recv().unwrap();
+    in_sync.recv_timeout(Duration::from_secs(120)).unwrap();
     drop(in_sync);
     let meanwhile = [node.add(100), node.add(300 * KIB)];
     node.assert_whole(&meanwhile);
