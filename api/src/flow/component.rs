@@ -58,6 +58,12 @@ impl Component {
         each!(self, group => &group.identifier, part => &part.identifier)
     }
 
+    /// Gives it an identifier.
+    pub fn set_identifier(&mut self, identifier: &str) {
+        identifier
+            .clone_into(each!(self, group => &mut group.identifier, part => &mut part.identifier));
+    }
+
     /// The group that holds it; `None` for the root.
     pub fn group_identifier(&self) -> Option<&str> {
         each!(self, group => group.group_identifier.as_deref(), part => Some(&part.group_identifier))
