@@ -1,1 +1,46 @@
 //! Reads, checks and writes Stoplog flows.
+//!
+//! [`read_yaml`] turns a file into a flow that can run, or says what is wrong with it and where.
+//! [`write_yaml`] goes the other way. [`validate`] is the check alone, for a flow that is edited
+//! while it runs.
+//!
+//! ```
+//! use stoplog_api::ExtensionRegistry;
+//! use stoplog_versioned_flow::{read_yaml, write_yaml};
+//!
+//! let text = "\
+//! flowContents:
+//!   funnels:
+//!   - name: Gather
+//!   - name: Parked
+//!   connections:
+//!   - source: Gather
+//!     destination: Parked
+//!     metadataHeapSwapBudget: 2 MB
+//! ";
+//! let registry = ExtensionRegistry::default();
+//! let flow = read_yaml("flow.yaml", text, &registry)?;
+//! let root = &flow.flow_contents;
+//! assert_eq!(root.connections[0].destination.id, root.funnels[1].identifier);
+//! assert_eq!(write_yaml(&flow, &registry), text);
+//!
+//! let misspelt = text.replace("destination: Parked", "destination: Praked");
+//! let mistakes = read_yaml("flow.yaml", &misspelt, &registry).unwrap_err();
+//! assert_eq!((mistakes.list()[0].line, mistakes.list()[0].column), (7, 18));
+//! assert_eq!(mistakes.list()[0].suggestion.as_deref(), Some("did you mean 'Parked'?"));
+//! # Ok::<(), stoplog_versioned_flow::Diagnostics>(())
+//! ```
+
+mod diagnostics;
+mod identity;
+mod index;
+mod names;
+mod schedule;
+mod validate;
+mod wording;
+mod yaml;
+
+pub use diagnostics::{Diagnostic, Diagnostics};
+pub use schedule::{CronSchedule, Schedule, ScheduleError};
+pub use validate::{Effect, Problem, validate};
+pub use yaml::{MAX_FILE_SIZE, parse_yaml, read_yaml, write_yaml};

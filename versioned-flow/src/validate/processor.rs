@@ -1,0 +1,152 @@
+//! Whether a processor is scheduled and connected as its type needs.
+
+use std::collections::{HashMap, HashSet};
+
+use stoplog_api::flow::{Component, VersionedConnection, VersionedProcessor};
+use stoplog_api::{Activation, ProcessorDescriptor};
+
+use super::properties::parameter_reference;
+use super::{Flow, Problem, no_tasks};
+use crate::schedule::{CronSchedule, Schedule, ScheduleError};
+use crate::wording::{Quoted, describe};
+
+type Connections<'a> = Vec<(&'a Component, &'a VersionedConnection)>;
+
+/// The connections into and out of each component.
+#[derive(Default)]
+pub(super) struct Wiring<'a> {
+    incoming: HashMap<&'a str, Connections<'a>>,
+    outgoing: HashMap<&'a str, Connections<'a>>,
+}
+
+impl<'a> Wiring<'a> {
+    pub(super) fn new(flow: &Flow<'a, '_>) -> Self {
+        let mut wiring = Self::default();
+        for &component in &flow.index.all {
+            if let Component::Connection(it) = component {
+                wiring.incoming.entry(&it.destination.id).or_default().push((component, it));
+                wiring.outgoing.entry(&it.source.id).or_default().push((component, it));
+            }
+        }
+        wiring
+    }
+}
+
+pub(super) fn check(
+    flow: &Flow<'_, '_>,
+    wiring: &Wiring<'_>,
+    component: &Component,
+    processor: &VersionedProcessor,
+    problems: &mut Vec<Problem>,
+) {
+    problems.extend(no_tasks(component, processor.concurrently_schedulable_task_count));
+    problems.extend(bad_schedule(component, processor));
+    // Running without the rules of UpdateAttribute's advanced editor would corrupt data silently.
+    if processor.annotation_data.as_ref().is_some_and(|data| data.contains("<rules")) {
+        let message =
+            format!("{} has advanced rules, which are not supported", describe(component));
+        problems.push(Problem::invalid(component, "annotationData", message));
+    }
+    let Some(descriptor) = flow.registry.processor(&processor.type_name) else {
+        let known = flow.registry.processors().iter().map(|known| known.type_name);
+        return problems.push(flow.unknown_type(component, &processor.type_name, known));
+    };
+    let identifier = component.identifier();
+    let incoming = wiring.incoming.get(identifier).map_or(&[][..], Vec::as_slice);
+    let outgoing = wiring.outgoing.get(identifier).map_or(&[][..], Vec::as_slice);
+    check_input(component, descriptor.activation, incoming, problems);
+    check_relationships(flow, component, processor, descriptor, outgoing, problems);
+}
+
+fn bad_schedule(component: &Component, processor: &VersionedProcessor) -> Option<Problem> {
+    let cause = Schedule::of(processor).err()?;
+    let period = &processor.scheduling_period;
+    let help = match &cause {
+        ScheduleError::Timer(_) if period.parse::<CronSchedule>().is_ok() => {
+            Some("for a CRON expression, set schedulingStrategy: CRON_DRIVEN".to_owned())
+        }
+        _ => None,
+    };
+    let cause = parameter_reference(period, false).unwrap_or_else(|| cause.to_string());
+    let message = format!("the schedulingPeriod of {}: {cause}", describe(component));
+    Some(Problem::invalid(component, "schedulingPeriod", message).suggest(help))
+}
+
+fn check_input(
+    component: &Component,
+    activation: Activation,
+    incoming: &[(&Component, &VersionedConnection)],
+    problems: &mut Vec<Problem>,
+) {
+    match activation {
+        Activation::InputOrSchedule => {}
+        Activation::Input => {
+            if incoming.iter().all(|(_, it)| it.source.id == component.identifier()) {
+                let message = format!("{} needs an incoming connection", describe(component));
+                problems.push(Problem::invalid(component, "name", message));
+            }
+        }
+        Activation::Poll | Activation::Generate | Activation::Listen => {
+            problems.extend(incoming.iter().map(|(connection, _)| {
+                let message = format!("{} takes no incoming connection", describe(component));
+                Problem::structural(connection, "destination", message).invalidating(component)
+            }));
+        }
+    }
+}
+
+fn check_relationships(
+    flow: &Flow<'_, '_>,
+    component: &Component,
+    processor: &VersionedProcessor,
+    descriptor: &ProcessorDescriptor,
+    outgoing: &[(&Component, &VersionedConnection)],
+    problems: &mut Vec<Problem>,
+) {
+    const SELECTED: &str = "selectedRelationships";
+    const RETRIED: &str = "retriedRelationships";
+    let current = |name| descriptor.properties.find(name).map_or(name, |known| known.name);
+    let values = processor.properties.iter().map(|(name, value)| (current(name), value));
+    let relationships = (descriptor.relationships)(&Vec::from_iter(values));
+    let names = relationships.iter().map(|relationship| relationship.name.as_str());
+    let known: HashSet<&str> = names.clone().collect();
+
+    let own = [
+        (component, "autoTerminatedRelationships", &processor.auto_terminated_relationships),
+        (component, RETRIED, &processor.retried_relationships),
+    ];
+    let selected =
+        outgoing.iter().map(|(holder, it)| (*holder, SELECTED, &it.selected_relationships));
+    let mut handled = HashSet::new();
+    for (holder, field, listed) in own.into_iter().chain(selected) {
+        let problem = |message| Problem::structural(holder, field, message).invalidating(component);
+        if listed.is_empty() && field == SELECTED {
+            let message = format!("a connection from {} needs {SELECTED}", describe(component));
+            problems.push(problem(message).suggest(flow.speller.help("", names.clone())));
+        }
+        let mut seen = HashSet::new();
+        for name in listed {
+            let mut meant = Some(name.as_str());
+            if !known.contains(name.as_str()) {
+                let message =
+                    format!("{} has no relationship {}", describe(component), Quoted(name));
+                let help = flow.speller.help(name, names.clone());
+                problems.push(problem(message).about(name).suggest(help));
+                // One misspelling is one problem, not also a relationship that leads nowhere.
+                meant = flow.speller.nearest(name, names.clone());
+            } else if !seen.insert(name) {
+                let message = format!("the relationship {} is listed twice", Quoted(name));
+                problems.push(problem(message).about(name));
+            }
+            handled.extend(meant.filter(|_| field != RETRIED));
+        }
+    }
+    problems.extend(names.filter(|name| !handled.contains(name)).map(|name| {
+        let message =
+            format!("the relationship {} of {} leads nowhere", Quoted(name), describe(component));
+        let help = "connect it, or list it in autoTerminatedRelationships to drop its FlowFiles";
+        Problem::invalid(component, "autoTerminatedRelationships", message)
+            .about(name)
+            .suggest(help.to_owned())
+    }));
+}

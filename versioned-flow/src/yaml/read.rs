@@ -1,0 +1,250 @@
+//! Makes components of a document's nodes, and remembers where each came from.
+
+use std::collections::{HashMap, HashSet};
+
+use stoplog_api::flow::{Component, ComponentKind as Kind, FlowSnapshot, PropertyValues};
+use stoplog_api::{ExtensionRegistry, Properties};
+
+use super::fields::{CHILDREN, Place, Record, read_record};
+use super::tree::{Body, Entry, Node};
+use crate::diagnostics::{Report, Span};
+use crate::index::{full_type_name, properties_of, set_properties};
+use crate::wording::{Quoted, describe};
+use crate::{Problem, identity, validate};
+
+/// A flow that is being read.
+pub(super) struct Draft<'n> {
+    /// All but the components.
+    envelope: FlowSnapshot,
+    pub root: String,
+    /// No two have the same identifier. Connections join them once their ends are known.
+    pub components: Vec<Component>,
+    pub places: HashMap<String, Place<'n>>,
+    /// Connections whose ends are still names.
+    pub unresolved: Vec<(Component, Place<'n>)>,
+}
+
+pub(super) fn read<'n>(
+    document: &'n Node<'n>,
+    registry: &ExtensionRegistry,
+    report: &mut Report,
+) -> Option<Draft<'n>> {
+    let missing = |report: &mut Report| {
+        let help = "a flow file starts with 'flowContents:', with its processors indented below";
+        report.add(document.span, "the file holds no flow", Some(help.to_owned()));
+    };
+    if !matches!(document.body, Body::Map(_)) {
+        missing(report);
+        return None;
+    }
+    let (envelope, place) = read_record(document, report)?;
+    let Some(contents) = place.get("flowContents").filter(|entry| !entry.value.is_null()) else {
+        if report.is_empty() {
+            missing(report);
+        }
+        return None;
+    };
+    let (root, components, places, unresolved) = Default::default();
+    let mut draft = Draft { envelope, root, components, places, unresolved };
+    Reader { draft: &mut draft, registry, report }.group(&contents.value, None);
+    Some(draft)
+}
+
+struct Reader<'a, 'n> {
+    draft: &'a mut Draft<'n>,
+    registry: &'a ExtensionRegistry,
+    report: &'a mut Report,
+}
+
+impl<'n> Reader<'_, 'n> {
+    fn group(&mut self, node: &'n Node<'n>, parent: Option<&str>) {
+        let Some((group, place)) = read_record(node, self.report) else { return };
+        let lists = CHILDREN.map(|(list, kind)| (place.get(list), kind));
+        let mut group = Component::Group(group);
+        parent.inspect(|parent| group.set_group_identifier(parent));
+        let identifier = self.draft.add(group, place, self.report);
+        if parent.is_none() {
+            self.draft.root.clone_from(&identifier);
+        }
+        for (list, kind) in lists {
+            for node in list.map_or(&[][..], |entry| entry.value.items()) {
+                match kind {
+                    _ if self.report.is_full() => return,
+                    Kind::Group => self.group(node, Some(&identifier)),
+                    Kind::Service => self.child(node, &identifier, Component::Service),
+                    Kind::Processor => self.child(node, &identifier, Component::Processor),
+                    Kind::InputPort => self.child(node, &identifier, Component::InputPort),
+                    Kind::OutputPort => self.child(node, &identifier, Component::OutputPort),
+                    Kind::Funnel => self.child(node, &identifier, Component::Funnel),
+                    Kind::Label => self.child(node, &identifier, Component::Label),
+                    Kind::Connection => self.child(node, &identifier, Component::Connection),
+                }
+            }
+        }
+    }
+
+    fn child<T: Record>(&mut self, node: &'n Node<'n>, group: &str, wrap: fn(T) -> Component) {
+        let Some((record, place)) = read_record(node, self.report) else { return };
+        let mut component = wrap(record);
+        component.set_group_identifier(group);
+        if let Component::Connection(_) = component {
+            self.draft.unresolved.push((component, place));
+        } else {
+            self.expand_type(&mut component, &place);
+            self.rename_properties(&mut component, &place);
+            self.draft.add(component, place, self.report);
+        }
+    }
+
+    /// Gives a processor or service its type's full name, and the short one if it has no name.
+    fn expand_type(&self, component: &mut Component, place: &Place<'_>) {
+        let kind = component.kind();
+        let Some((name, type_name)) = name_and_type(component) else { return };
+        if let Some(full) = full_type_name(kind, type_name, self.registry) {
+            full.clone_into(type_name);
+        }
+        if place.get("name").is_none() {
+            ExtensionRegistry::short_name(type_name).clone_into(name);
+        }
+    }
+
+    fn rename_properties(&mut self, component: &mut Component, place: &Place<'_>) {
+        let Some((values, known)) = properties_of(component, self.registry) else { return };
+        for entry in place.properties().iter().filter(|entry| may_be_secret(known, &entry.key)) {
+            self.report.conceal(entry.value.span);
+        }
+        let Some(known) = known else { return };
+        let mut renamed = PropertyValues::default();
+        for (name, value) in values.iter() {
+            // With both names set, both are kept, for validation to report.
+            let is_free = |name: &&str| values.get(name).is_none() && renamed.get(name).is_none();
+            let name = known.find(name).map(|known| known.name).filter(is_free).unwrap_or(name);
+            renamed.insert(name, value);
+        }
+        set_properties(component, renamed);
+    }
+}
+
+/// The name and the type of a processor or service.
+pub(super) fn name_and_type(component: &mut Component) -> Option<(&mut String, &mut String)> {
+    match component {
+        Component::Processor(it) => Some((&mut it.name, &mut it.type_name)),
+        Component::Service(it) => Some((&mut it.name, &mut it.type_name)),
+        _ => None,
+    }
+}
+
+/// Whether a property is sensitive, or unknown and so perhaps a sensitive one misspelt.
+fn may_be_secret(known: Option<Properties>, name: &str) -> bool {
+    known.is_none_or(|known| known.find(name).map_or(known.dynamic.is_none(), |it| it.sensitive))
+}
+
+impl<'n> Place<'n> {
+    fn properties(&self) -> &'n [Entry<'n>] {
+        match self.get("properties").map(|entry| &entry.value.body) {
+            Some(Body::Map(entries)) => entries,
+            _ => &[],
+        }
+    }
+
+    /// The place of a field's value, or else of the component.
+    pub(super) fn of_field(&self, field: &str) -> Span {
+        self.get(field).or(self.get("name")).map_or(self.span, |entry| entry.value.span)
+    }
+
+    /// The place of a property's value, or of its name if the value must not be shown.
+    pub(super) fn of_property(&self, known: Option<Properties>, name: &str) -> Span {
+        let descriptor = known.and_then(|known| known.find(name));
+        let named = |is_it: &dyn Fn(&str) -> bool| self.properties().iter().find(|e| is_it(&e.key));
+        match named(&|key| key == name)
+            .or_else(|| named(&|key| descriptor.is_some_and(|it| it.is_named(key))))
+        {
+            Some(entry) if may_be_secret(known, name) => entry.key_span,
+            Some(entry) => entry.value.span,
+            None => self.of_field("name"),
+        }
+    }
+
+    fn of_problem(&self, problem: &Problem, known: Option<Properties>) -> Span {
+        let Some(item) = &problem.item else { return self.of_field(problem.field) };
+        if problem.field == "properties" {
+            return self.of_property(known, item);
+        }
+        let items = self.get(problem.field).map_or(&[][..], |entry| entry.value.items());
+        let found =
+            items.iter().rfind(|it| matches!(&it.body, Body::Scalar(text, _) if text == item));
+        found.map_or_else(|| self.of_field("name"), |node| node.span)
+    }
+}
+
+impl<'n> Draft<'n> {
+    /// Adds a component, and returns its identifier, which is derived if it has none.
+    pub(super) fn add(
+        &mut self,
+        mut component: Component,
+        place: Place<'n>,
+        report: &mut Report,
+    ) -> String {
+        // Every child repeats its group's identifier, which must not make memory quadratic.
+        const LONGEST_IDENTIFIER: usize = 256;
+        let is_derived = component.identifier().is_empty();
+        let mut identifier = match is_derived {
+            true => identity::derive(&component, &self.root),
+            false => component.identifier().to_owned(),
+        };
+        let mistake = if identifier.len() > LONGEST_IDENTIFIER {
+            Some((format!("the identifier is longer than {LONGEST_IDENTIFIER} bytes"), None))
+        } else if !self.places.contains_key(&identifier) {
+            None
+        } else if is_derived {
+            let same =
+                if let Component::Connection(_) = component { "ends and name" } else { "name" };
+            let message = format!("{} has the same {same} as an earlier one", describe(&component));
+            Some((message, Some("give it a name or an identifier of its own".to_owned())))
+        } else {
+            Some((format!("the identifier {} is used twice", Quoted(&identifier)), None))
+        };
+        if let Some((message, help)) = mistake {
+            report.add(place.of_field("identifier"), message, help);
+            identifier = self.stand_in_identifier();
+        }
+        component.set_identifier(&identifier);
+        self.components.push(component);
+        self.places.insert(identifier.clone(), place);
+        identifier
+    }
+
+    /// An identifier that lets the next component be checked in spite of a mistake.
+    pub(super) fn stand_in_identifier(&self) -> String {
+        format!("\0{}", self.components.len())
+    }
+
+    /// Reports the flow's problems at their places in the file.
+    pub(super) fn validate(&self, registry: &ExtensionRegistry, report: &mut Report) {
+        let already_reported: HashSet<Span> = report.places().clone();
+        let by_identifier: HashMap<_, _> =
+            self.components.iter().map(|it| (it.identifier(), it)).collect();
+        for problem in validate(&self.components, registry) {
+            if report.is_full() {
+                return;
+            }
+            let component = by_identifier.get(problem.component.as_str());
+            let known = component.and_then(|it| properties_of(it, registry)?.1);
+            let place = self.places.get(&problem.component);
+            let span = place.map_or_else(Span::default, |place| place.of_problem(&problem, known));
+            if !already_reported.contains(&span) {
+                report.add(span, problem.message, problem.suggestion);
+            }
+        }
+    }
+
+    /// The flow, if there was no mistake.
+    pub(super) fn assemble(self, report: &mut Report) -> Option<FlowSnapshot> {
+        if !report.is_empty() {
+            return None;
+        }
+        let tree = FlowSnapshot::from_components(self.components);
+        let tree = tree.map_err(|cause| report.add(Span::default(), cause, None)).ok()?;
+        Some(FlowSnapshot { flow_contents: tree.flow_contents, ..self.envelope })
+    }
+}
