@@ -1,4 +1,5 @@
 use std::error::Error;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use stoplog_storage::StorageError;
@@ -32,10 +33,13 @@ pub enum WalError {
     /// The journal has no room until a checkpoint succeeds. The log keeps trying.
     #[error("the journal needs a checkpoint, and the last one failed: {0}")]
     NeedsCheckpoint(Arc<WalError>),
-    /// A sync failed. The disk may have dropped what it was given, so nothing more is written
-    /// until the log is opened again.
-    #[error("the journal takes no more writes since a sync failed: {0}")]
+    /// A sync failed, so the disk may have dropped what it was given, or a background thread
+    /// panicked. Nothing more is written until the log is opened again.
+    #[error("the journal takes no more writes until it is opened again: {0}")]
     Poisoned(Arc<WalError>),
+    /// Code that the log called panicked.
+    #[error("{0} panicked")]
+    Panicked(&'static str),
     /// The log has not finished its recovery.
     #[error("the journal is still recovering")]
     Recovering,
@@ -54,4 +58,10 @@ impl WalError {
     pub(crate) fn companion(cause: CompanionError) -> Self {
         Self::Companion(cause.into())
     }
+}
+
+/// Runs the user's code, whose panic must not leave others waiting or a commit half applied.
+#[inline]
+pub(crate) fn contain<T>(what: &'static str, work: impl FnOnce() -> T) -> Result<T, WalError> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|_| WalError::Panicked(what))
 }

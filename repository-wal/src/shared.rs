@@ -7,6 +7,7 @@ use crossbeam_channel::Sender;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use stoplog_storage::DirectoryLock;
 
+use crate::error::contain;
 use crate::journal::{Journal, frame};
 use crate::sync::SyncState;
 use crate::table::Table;
@@ -63,7 +64,8 @@ pub(crate) struct Shared<R> {
     pub(crate) sync: SyncState,
     pub(crate) wake_checkpointer: Sender<()>,
     pub(crate) wake_syncer: Sender<()>,
-    pub(crate) lock: Mutex<Option<DirectoryLock>>,
+    /// Shared with the checkpoint thread, which a close from one of two threads does not outwait.
+    pub(crate) lock: Mutex<Option<Arc<DirectoryLock>>>,
 }
 
 impl<R: Record> Shared<R> {
@@ -92,10 +94,11 @@ impl<R: Record> Shared<R> {
         let state = &mut *guard;
         let savepoint = state.table.savepoint();
         let Commit { ops, changes, side_records, displaced } = commit;
-        let mut result = changes.drain(..).try_for_each(|(key, change)| {
+        let apply = |(key, change)| {
             displaced.push((key, state.table.apply(key, change, &ops.bytes)?));
             Ok(())
-        });
+        };
+        let mut result = contain("a patch", || changes.drain(..).try_for_each(apply)).flatten();
         if result.is_ok() && journaled {
             result = state.journal.append(&mut ops.bytes, *side_records).map_err(WalError::from);
         }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use crate::error::contain;
 use crate::journal::frame::HEADER_LEN;
 use crate::shared::{Phase, Shared};
 use crate::{Record, WalError};
@@ -100,7 +101,8 @@ impl<R: Record> Shared<R> {
     }
 
     pub(crate) fn sync_companion(&self) -> Result<(), WalError> {
-        self.options.companion.sync().map_err(|cause| self.poison(WalError::companion(cause)))
+        let sync = || self.options.companion.sync().map_err(WalError::companion);
+        contain("the sync of another store", sync).flatten().map_err(|cause| self.poison(cause))
     }
 
     /// Makes durable not only the commits so far but also the knowledge that they are.
@@ -134,7 +136,10 @@ impl<R: Record> Shared<R> {
                 let _ = self.sync_to(last_commit);
             }
             for (position, callback) in callbacks {
-                callback(self.sync_to(position).as_ref().copied());
+                let synced = self.sync_to(position);
+                if let Err(panic) = contain("a callback", || callback(synced.as_ref().copied())) {
+                    tracing::error!("{panic}");
+                }
             }
             match due {
                 _ if stopped => return,

@@ -5,6 +5,7 @@ use std::thread::JoinHandle;
 
 use parking_lot::Mutex;
 
+use crate::error::contain;
 use crate::shared::{Phase, Shared};
 use crate::{CheckpointCause, Commit, Record, Stats, WalError};
 
@@ -53,7 +54,11 @@ impl<R: Record> Wal<R> {
         work: impl FnOnce(&Shared<R>) + Send + 'static,
     ) -> Result<(), WalError> {
         let shared = Arc::clone(&self.shared);
-        let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || work(&shared));
+        let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
+            if let Err(panic) = contain("a thread of the journal", || work(&shared)) {
+                shared.poison(panic);
+            }
+        });
         self.owner.threads.lock().push(thread.map_err(|cause| WalError::Thread(cause.into()))?);
         Ok(())
     }

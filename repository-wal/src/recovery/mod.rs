@@ -116,7 +116,7 @@ impl<'a, R: Record> Recovery<'a, R> {
             sync,
             wake_checkpointer,
             wake_syncer,
-            lock: Mutex::new(Some(lock)),
+            lock: Mutex::new(Some(Arc::new(lock))),
         });
         wal.spawn("wal-sync", move |shared| shared.run_syncer(&syncer_wake))?;
         Ok(Self { wal, sources, survey, progress, checkpointer_wake })
@@ -158,10 +158,14 @@ impl<'a, R: Record> Recovery<'a, R> {
             (Checkpointer { directory, number, base }, self.checkpointer_wake);
         let mut state = shared.state.lock();
         state.check_not_stopped()?;
+        let lock = shared.lock.lock().clone();
         state.phase = Phase::Starting;
         state.checkpoints.wanted = Some(CheckpointCause::Recovery);
         drop(state);
-        self.wal.spawn("wal-checkpoint", move |shared| checkpointer.run(shared, &wake))?;
+        self.wal.spawn("wal-checkpoint", move |shared| {
+            checkpointer.run(shared, &wake);
+            drop(lock);
+        })?;
         Ok(self.wal)
     }
 }
