@@ -98,18 +98,31 @@ impl<R: Record> Shared<R> {
             displaced.push((key, state.table.apply(key, change, &ops.bytes)?));
             Ok(())
         };
-        let mut result = contain("a patch", || changes.drain(..).try_for_each(apply)).flatten();
-        if result.is_ok() && journaled {
-            result = state.journal.append(&mut ops.bytes, *side_records).map_err(WalError::from);
-        }
-        if let Err(error) = result {
+        if let Err(error) = contain("a patch", || changes.drain(..).try_for_each(apply)).flatten() {
             state.table.undo(savepoint, displaced);
             return Err(error);
         }
         if journaled {
+            if let Err(error) = state.journal.append(&mut ops.bytes, *side_records) {
+                state.table.undo(savepoint, displaced);
+                self.erase_fragment(guard)?;
+                return Err(error.into());
+            }
             self.after_append(state, size);
         }
         Ok(state.journal.last_commit)
+    }
+
+    /// Puts a durable mark over the header that a failed append left, as zeros or old bytes behind
+    /// the fragment could make it whole. A disk too full for the mark took no header either.
+    #[cold]
+    fn erase_fragment(&self, mut state: MutexGuard<'_, State<R>>) -> Result<(), WalError> {
+        if state.journal.append_mark().is_err() {
+            return Ok(());
+        }
+        let end = state.journal.end().position;
+        drop(state);
+        self.sync_to(end)
     }
 
     pub(crate) fn wait_for_room(

@@ -75,7 +75,7 @@ impl<R: Record> Shared<R> {
             state.journal.write_zeros_ahead();
         }
         let journal = &state.journal;
-        let end = journal.end().position;
+        let (end, last_commit) = (journal.end().position, journal.last_commit);
         let unsynced = journal.segments().filter(|segment| segment.end.position > journal.synced);
         let files: Vec<_> = unsynced.map(|s| Arc::clone(&journal.files[s.start.file])).collect();
         drop(state);
@@ -91,7 +91,7 @@ impl<R: Record> Shared<R> {
         self.sync.synced.store(end, Relaxed);
         // Until a later frame says that these were synced, damage to them looks like a torn tail.
         if let Phase::Running = state.phase
-            && state.journal.last_commit == end
+            && state.journal.announced < last_commit
             && state.journal.has_room(HEADER_LEN)
         {
             let _ = state.journal.append_mark();
@@ -110,9 +110,11 @@ impl<R: Record> Shared<R> {
         let last_commit = self.state.lock().journal.last_commit;
         self.sync_to(last_commit)?;
         let mut state = self.state.lock();
-        self.wait_for_room(&mut state, HEADER_LEN)?;
-        state.journal.append_mark()?;
-        let end = state.journal.end().position;
+        if state.journal.announced < last_commit {
+            self.wait_for_room(&mut state, HEADER_LEN)?;
+            state.journal.append_mark()?;
+        }
+        let end = state.journal.announcement_end;
         drop(state);
         self.sync_to(end)
     }

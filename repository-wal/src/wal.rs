@@ -68,8 +68,9 @@ impl<R: Record> Wal<R> {
         self.commit_with(commit, Durability::PowerLoss)
     }
 
-    /// Commits, waiting first if the journal is full. After [`WalError::Poisoned`] the commit may
-    /// or may not be recovered; after any other error the log is as it was and can be used again.
+    /// Commits, waiting first if the journal is full. After [`WalError::Poisoned`] or
+    /// [`WalError::Closed`] the commit may or may not be recovered; after any other error the log
+    /// is as it was and can be used again.
     #[inline]
     pub fn commit_with(
         &self,

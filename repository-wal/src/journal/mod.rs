@@ -89,6 +89,9 @@ pub(crate) struct Journal {
     pub(crate) active: Segment,
     /// Everything before this position is durable.
     pub(crate) synced: u64,
+    /// The furthest sync that a frame of this run tells of, and the end of the first that does.
+    pub(crate) announced: u64,
+    pub(crate) announcement_end: u64,
     /// The end of the last frame that was a commit.
     pub(crate) last_commit: u64,
 }
@@ -102,8 +105,17 @@ impl Journal {
         synced: u64,
     ) -> Result<Self, StorageError> {
         let file_sizes = [files[0].file.size()?, files[1].file.size()?];
-        let (active, last_commit) = (Segment { start, end: start }, start.position);
-        Ok(Self { files, file_sizes, max_size, sealed, active, synced, last_commit })
+        Ok(Self {
+            files,
+            file_sizes,
+            max_size,
+            sealed,
+            active: Segment { start, end: start },
+            synced,
+            announced: 0,
+            announcement_end: 0,
+            last_commit: start.position,
+        })
     }
 
     pub(crate) fn end(&self) -> Point {
@@ -155,9 +167,16 @@ impl Journal {
     pub(crate) fn append(&mut self, bytes: &mut [u8], sides: u64) -> Result<(), StorageError> {
         let Point { file, offset, position, .. } = self.end();
         frame::place(bytes, self.files[file].salt, offset, position, self.synced);
-        self.files[file].file.write_all_at(bytes, offset)?;
+        let size = self.file_sizes[file].max(offset + bytes.len() as u64);
+        if let Err(error) = self.files[file].file.write_all_at(bytes, offset) {
+            self.file_sizes[file] = self.files[file].file.size().unwrap_or(size);
+            return Err(error);
+        }
+        self.file_sizes[file] = size;
         self.active.end.advance(bytes.len(), sides);
-        self.file_sizes[file] = self.file_sizes[file].max(self.end().offset);
+        if self.announced < self.synced {
+            (self.announced, self.announcement_end) = (self.synced, self.end().position);
+        }
         Ok(())
     }
 
