@@ -43,6 +43,10 @@ pub enum WalError {
     /// The log has not finished its recovery.
     #[error("the journal is still recovering")]
     Recovering,
+    /// A spill during recovery set a key whose own record had yet to be handed out. What is stored
+    /// has not changed.
+    #[error("a spill used the key {0} before its record was recovered")]
+    SpilledOver(u64),
     /// The log was closed.
     #[error("the journal is closed")]
     Closed,

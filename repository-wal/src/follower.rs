@@ -41,7 +41,13 @@ pub struct Followed {
 
 impl<R: Record> Follower<R> {
     pub(crate) fn new(shared: Arc<Shared<R>>, cursor: u64) -> Self {
-        shared.state.lock().released = Some(cursor);
+        let mut state = shared.state.lock();
+        state.released = Some(cursor);
+        // Nothing is journaled during recovery, so the active segment is still empty.
+        let active = &mut state.journal.active;
+        active.start.side_records = active.start.side_records.max(cursor);
+        active.end = active.start;
+        drop(state);
         Self { shared, position: 0, passed: 0, cursor }
     }
 

@@ -16,6 +16,7 @@ pub struct Options<R> {
     pub(crate) sync_interval: Option<Duration>,
     pub(crate) follower_patience: Duration,
     pub(crate) recovery_memory: usize,
+    pub(crate) salvage: bool,
     pub(crate) companion: Arc<dyn Companion<R>>,
 }
 
@@ -35,6 +36,7 @@ impl<R: Record> Options<R> {
             sync_interval: None,
             follower_patience: Duration::from_secs(5),
             recovery_memory: 32 << 20,
+            salvage: false,
             companion: Arc::new(NoCompanion),
         }
     }
@@ -77,12 +79,20 @@ impl<R: Record> Options<R> {
         Self { companion, ..self }
     }
 
+    /// Recovers a damaged journal up to the damage, instead of refusing it. [`Recovery::loss`]
+    /// says what that gives up; copy the files first, as [`Recovery::replay`] reuses them. A
+    /// damaged checkpoint is still refused.
+    pub fn salvage(self) -> Self {
+        Self { salvage: true, ..self }
+    }
+
     /// Opens the log and recovers every record into it.
     pub fn open(self) -> Result<Wal<R>, WalError> {
         self.recover(|_| {})?.replay(|_, _| Ok::<_, WalError>(()))
     }
 
-    /// Locks the directory and finds which records survive, without changing what is stored.
+    /// Locks the directory and finds which records survive, without changing what is stored. It
+    /// verifies every checksum, so dropping the result makes it an offline check.
     /// `progress` is called as the files are read, now and in [`Recovery::replay`].
     pub fn recover<'a>(
         self,

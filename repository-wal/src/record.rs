@@ -67,8 +67,10 @@ pub type CompanionError = Box<dyn std::error::Error + Send + Sync>;
 
 /// The other stores that records point into, which must be durable before the log is.
 pub trait Companion<R>: Send + Sync {
-    /// Makes durable all that commits so far have required. It runs before every journal sync and
-    /// checkpoint, and a failure stops the log.
+    /// Makes durable all that commits so far have required. That includes whatever
+    /// [`is_present`](Self::is_present) has vouched for, which a killed process may have left
+    /// unsynced. It runs before every journal sync and checkpoint, perhaps on two threads at once,
+    /// and must not wait for the log. A failure stops the log.
     fn sync(&self) -> Result<(), CompanionError> {
         Ok(())
     }
@@ -88,6 +90,7 @@ pub trait Companion<R>: Send + Sync {
     }
 
     /// Commits up to `position` are in a durable checkpoint, and none will be fetched for again.
+    /// It runs on the checkpoint thread, so it must not commit to the log or wait for it.
     fn checkpointed(&self, position: Position) {
         let _ = position;
     }

@@ -73,6 +73,9 @@ impl<R: Record> Shared<R> {
         state.unsynced_since = None;
         if let Phase::Running = state.phase {
             state.journal.write_zeros_ahead();
+        } else if let Err(cause) = state.journal.rewrite_recovered() {
+            drop(state);
+            return Err(self.poison(cause.into()));
         }
         let journal = &state.journal;
         let (end, last_commit) = (journal.end().position, journal.last_commit);

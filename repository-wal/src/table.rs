@@ -95,9 +95,16 @@ impl<R: Record> Table<R> {
         self.slots.iter().map(|(key, slot)| (*key, &slot.record))
     }
 
-    pub(crate) fn restore(&mut self, key: u64, record: R, stored: bool, dirty: bool) {
+    pub(crate) fn restore(
+        &mut self,
+        key: u64,
+        record: R,
+        stored: bool,
+        dirty: bool,
+    ) -> Result<(), WalError> {
         self.bytes += record.heap_size();
-        self.slots.insert(key, Slot { record, deltas: None, stored, dirty, owed: false });
+        let slot = Slot { record, deltas: None, stored, dirty, owed: false };
+        self.slots.insert(key, slot).map_or(Ok(()), |_| Err(WalError::SpilledOver(key)))
     }
 
     pub(crate) fn savepoint(&self) -> Savepoint {

@@ -87,6 +87,8 @@ impl<R: Record> Wal<R> {
     /// Commits a change that only moves records to another store, and so loses nothing if it is
     /// itself lost. Unlike other commits it is taken during
     /// [`Recovery::replay`](crate::Recovery::replay), so that survivors need not all fit in memory.
+    /// It must then leave alone the keys that have yet to be handed out, and is not journaled: it
+    /// is durable with the first checkpoint, and its side records are dropped.
     pub fn spill(&self, commit: &mut Commit<R>) -> Result<Position, WalError> {
         self.shared.write(commit, true)
     }

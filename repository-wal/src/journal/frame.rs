@@ -12,7 +12,7 @@ use super::JournalFile;
 pub(crate) const HEADER_LEN: usize = 24;
 /// The most bytes in one frame.
 pub(crate) const MAX_LEN: usize = 1 << 30;
-const READ_AHEAD: usize = 256 * 1024;
+pub(crate) const READ_AHEAD: usize = 256 * 1024;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Header {

@@ -9,6 +9,7 @@ use stoplog_storage::{Disk, DiskFile, FileFormat, OpenMode, StorageError};
 
 const FORMAT: FileFormat = FileFormat { magic: *b"SLOGJRNL", version: 1 };
 pub(crate) const FIRST_OFFSET: u64 = FileFormat::HEADER_LEN as u64;
+pub(crate) const NO_CHECKPOINT: &str = "the checkpoint that it continues is missing";
 
 /// Syncing an overwrite is faster than syncing an append, which must also record the new length.
 /// So while commits are small and synced, zeros are written this far ahead of them.
@@ -35,17 +36,17 @@ impl JournalFile {
             Ok(file) if has_checkpoint => {
                 return Ok(Arc::new(Self { salt: FORMAT.read_header(&file)?, file }));
             }
-            Ok(file) if file.size()? > FIRST_OFFSET => {
-                return Err(file.damaged(0, "the checkpoints that it continues are missing"));
-            }
-            Ok(_) => disk.remove_file(&path)?,
+            Ok(file) => match FORMAT.read_header(&file) {
+                Err(newer @ StorageError::NewerFormat { .. }) => return Err(newer),
+                _ if file.size()? > FIRST_OFFSET => return Err(file.damaged(0, NO_CHECKPOINT)),
+                _ => disk.remove_file(&path)?,
+            },
             Err(error) if error.is_not_found() && !has_checkpoint => {}
             Err(error) => return Err(error),
         }
         let (file, salt) = (disk.open(&path, OpenMode::CreateNew)?, fastrand::u64(..));
         file.write_all_at(&FORMAT.header(salt), 0)?;
         file.sync()?;
-        disk.sync_directory(directory)?;
         Ok(Arc::new(Self { file, salt }))
     }
 }
@@ -202,6 +203,22 @@ impl Journal {
             }
             *size += len;
         }
+    }
+
+    /// Writes the recovered frames that are not known to be synced over themselves. After a failed
+    /// sync they can be read though they are not on the disk, and no later sync would store them.
+    pub(crate) fn rewrite_recovered(&self) -> Result<(), StorageError> {
+        let mut buffer = vec![0; frame::READ_AHEAD];
+        for Segment { start, end } in &self.sealed {
+            let file = &self.files[start.file].file;
+            let first = start.offset + self.synced.saturating_sub(start.position);
+            for offset in (first..end.offset).step_by(buffer.len()) {
+                let bytes = &mut buffer[..frame::READ_AHEAD.min((end.offset - offset) as usize)];
+                file.read_exact_at(bytes, offset)?;
+                file.write_all_at(bytes, offset)?;
+            }
+        }
+        Ok(())
     }
 
     /// Frees the files whose frames all come before `cut`, where a durable checkpoint now starts.

@@ -2,6 +2,7 @@
 
 mod rebuild;
 mod survey;
+mod tail;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,7 +18,8 @@ use crate::shared::{CheckpointState, Phase, Shared, State};
 use crate::sync::SyncState;
 use crate::table::Table;
 use crate::{CheckpointCause, Follower, Options, Record, Stats, Wal, WalError};
-use survey::Survey;
+use survey::{Survey, Survivor};
+pub use tail::Loss;
 
 /// How far a recovery has come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,6 +66,8 @@ impl Sources {
         checkpoints.reverse();
         let journal = |number| JournalFile::open(&disk, &journal_directory, number, last.is_some());
         let journals = [journal(0)?, journal(1)?];
+        // The last checkpoint may be from a process that was killed before its name was durable.
+        disk.sync_directory(last.map_or(&journal_directory, |_| &checkpoint_directory))?;
         Ok(Self { disk, checkpoint_directory, checkpoints, last, journals })
     }
 
@@ -88,10 +92,10 @@ impl<'a, R: Record> Recovery<'a, R> {
     ) -> Result<Self, WalError> {
         let lock = options.disk.lock_directory(&options.directory)?;
         let sources = Sources::find(&options)?;
-        let mut survey = Survey::take(&sources, &*options.companion, &mut progress)?;
+        let mut survey = Survey::take(&sources, &options, &mut progress)?;
 
         // Torn frames may lie beyond the end that was found, so this run starts past them all.
-        let (position, synced) = sources.last.map_or((1, 0), |m| (m.horizon, m.cut.position));
+        let (position, synced) = (sources.last.map_or(1, |last| last.horizon), survey.synced);
         let side_records = survey.segments.last().map_or(0, |segment| segment.end.side_records);
         let start = Point { file: 0, offset: FIRST_OFFSET, position, side_records };
         let (files, sealed) = (sources.journals.clone(), survey.segments.clone());
@@ -128,7 +132,13 @@ impl<'a, R: Record> Recovery<'a, R> {
         &self.wal
     }
 
-    /// Follows side records from the number `cursor` on. There should be only one follower.
+    /// What [`replay`](Self::replay) will give up, if [`Options::salvage`] let damage pass.
+    pub fn loss(&self) -> Option<&Loss> {
+        self.survey.loss.as_ref()
+    }
+
+    /// Follows side records from the number `cursor` on. There should be only one follower. If
+    /// the log has had fewer, because it was replaced or salvaged, it numbers the next `cursor`.
     pub fn follow(&self, cursor: u64) -> Follower<R> {
         Follower::new(Arc::clone(&self.wal.shared), cursor)
     }
@@ -142,9 +152,10 @@ impl<'a, R: Record> Recovery<'a, R> {
         let shared = &self.wal.shared;
         let (total, mut done) = (self.survey.survivors.len(), 0);
         rebuild::run(&self.sources, &self.survey, &shared.options, |key, record: R, survivor| {
-            shared.state.lock().table.restore(key, record.clone(), survivor.stored, survivor.dirty);
+            let Survivor { stored, dirty, .. } = *survivor;
+            shared.state.lock().table.restore(key, record.clone(), stored, dirty)?;
             done += 1;
-            if done % 1024 == 0 {
+            if done % 1024 == 0 || done == total {
                 (self.progress)(Progress::Restoring { done, total });
             }
             visit(key, record)

@@ -6,12 +6,12 @@ use foldhash::HashMap;
 use stoplog_api::codec::DecodeError;
 use stoplog_storage::block::Decompressor;
 
-use super::{Progress, Sources};
+use super::{Loss, Progress, Sources, tail};
 use crate::checkpoint::file::Manifest;
 use crate::journal::frame::FrameReader;
-use crate::journal::{FIRST_OFFSET, Point, Segment};
+use crate::journal::{Point, Segment};
 use crate::op::{Op, OpReader};
-use crate::{Companion, WalError};
+use crate::{Options, WalError};
 
 /// The second pass can skip the journal in pieces of about this size.
 const CHUNK_LEN: u64 = 256 * 1024;
@@ -49,6 +49,9 @@ pub(super) struct Survey {
     pub(super) deleted: Vec<u64>,
     pub(super) chunks: Vec<Chunk>,
     pub(super) segments: Vec<Segment>,
+    /// The log is known to have been synced up to here.
+    pub(super) synced: u64,
+    pub(super) loss: Option<Loss>,
     ops: u64,
     bytes: u64,
     /// What commits past the last known sync require, with their positions.
@@ -58,20 +61,23 @@ pub(super) struct Survey {
 impl Survey {
     pub(super) fn take<R>(
         sources: &Sources,
-        companion: &dyn Companion<R>,
+        options: &Options<R>,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Self, WalError> {
         let Some(last) = &sources.last else { return Ok(Self::default()) };
         let survey = Self::read(sources, last, u64::MAX, progress)?;
-        if let Some(segment) = survey.segments.last() {
-            check_tail(sources, last, segment.end)?;
-        }
-        for (position, requirement) in &survey.unconfirmed {
-            if !companion.is_present(requirement).map_err(WalError::companion)? {
-                return Self::read(sources, last, *position, progress);
+        let end = survey.segments.last().map_or(last.cut, |segment| segment.end);
+        let loss = match tail::check(sources, last, end)? {
+            Some(loss) if !options.salvage => return Err(loss.damage.into()),
+            loss => loss,
+        };
+        for &(position, ref requirement) in &survey.unconfirmed {
+            if !options.companion.is_present(requirement).map_err(WalError::companion)? {
+                drop(survey);
+                return Ok(Self { loss, ..Self::read(sources, last, position, progress)? });
             }
         }
-        Ok(survey)
+        Ok(Self { loss, ..survey })
     }
 
     /// Reads the checkpoints, and then whole frames before the position `limit`.
@@ -81,7 +87,7 @@ impl Survey {
         limit: u64,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Self, WalError> {
-        let mut survey = Self::default();
+        let mut survey = Self { synced: last.cut.position, ..Self::default() };
         let mut decompressor = Decompressor::new();
         for &checkpoint in &sources.checkpoints {
             let reader = sources.checkpoint(checkpoint)?;
@@ -93,9 +99,7 @@ impl Survey {
             }
         }
 
-        // The other file continues this one if it begins after the cut, and is a leftover if not.
-        let other = FrameReader::new(&sources.journals[1 - last.cut.file]).header(FIRST_OFFSET)?;
-        let rotation = other.map(|header| header.position).filter(|at| *at >= last.cut.position);
+        let rotation = tail::rotation(sources, last)?;
         let first_limit = limit.min(rotation.unwrap_or(u64::MAX));
         let end = survey.read_segment(sources, last.cut, first_limit, progress)?;
         if rotation == Some(end.position) {
@@ -118,6 +122,7 @@ impl Survey {
             let Point { offset, position, .. } = chunk.end;
             let frame = if position < limit { frames.read(offset, position)? } else { None };
             if let Some((header, ops)) = frame {
+                self.synced = self.synced.max(header.synced);
                 while self.unconfirmed.pop_front_if(|(at, _)| *at < header.synced).is_some() {}
                 let sides = self.note(ops, Some(position));
                 chunk.end.advance(header.len, sides.map_err(|e| journal.file.damaged(offset, e))?);
@@ -181,22 +186,4 @@ impl Survey {
         }
         Ok(side_records)
     }
-}
-
-/// The log ends at `end` with a torn tail, unless a later frame says that more had been synced.
-fn check_tail(sources: &Sources, last: &Manifest, end: Point) -> Result<(), WalError> {
-    let other = (end.file == last.cut.file).then(|| end.in_other_file());
-    for Point { file, mut offset, .. } in [end].into_iter().chain(other) {
-        let mut frames = FrameReader::new(&sources.journals[file]);
-        while let Some((at, header)) = frames.find_header(offset, last.horizon)?
-            && header.position >= last.cut.position
-        {
-            if header.synced > end.position {
-                let reason = "a commit that had been synced fails its checksum";
-                return Err(sources.journals[end.file].file.damaged(end.offset, reason).into());
-            }
-            offset = at + header.len as u64;
-        }
-    }
-    Ok(())
 }
