@@ -88,7 +88,7 @@ impl<R: Record> Follower<R> {
         let missed = point.side_records.saturating_sub(self.cursor);
         self.cursor += missed;
         let first = self.cursor;
-        let mut frames = FrameReader::new(&journal);
+        let mut frames = FrameReader::expecting(&journal, end.saturating_sub(point.position));
         while point.position < end {
             let Some((header, payload)) = frames.read(point.offset, point.position)? else {
                 let state = shared.state.lock();

@@ -62,8 +62,8 @@ impl<R: Record> Options<R> {
         Self { sync_interval: Some(interval), ..self }
     }
 
-    /// The longest that a checkpoint waits for the [`Follower`](crate::Follower). Default: 5
-    /// seconds.
+    /// The longest that a checkpoint waits for the [`Follower`](crate::Follower). After that none
+    /// waits until the follower has released more. Default: 5 seconds.
     pub fn follower_patience(self, follower_patience: Duration) -> Self {
         Self { follower_patience, ..self }
     }

@@ -215,12 +215,12 @@ impl<R: Record> Table<R> {
     }
 
     /// Collects, as they were at the cut, the handed-over records and about `bytes` of those
-    /// whose keys end `owed`.
-    pub(crate) fn collect(&mut self, owed: &mut Vec<u64>, bytes: usize) -> Vec<(u64, R)> {
+    /// whose keys begin `owed`.
+    pub(crate) fn collect(&mut self, owed: &mut &[u64], bytes: usize) -> Vec<(u64, R)> {
         let mut records = std::mem::take(&mut self.handed_over);
         let mut collected = std::mem::take(&mut self.handed_over_bytes);
         while collected < bytes
-            && let Some(key) = owed.pop()
+            && let Some(&key) = owed.split_off_first()
         {
             if let Some(slot) = self.slots.get_mut(&key).filter(|slot| slot.owed) {
                 slot.owed = false;
@@ -231,9 +231,15 @@ impl<R: Record> Table<R> {
         records
     }
 
-    /// Gives up the running checkpoint. The next must be a full one.
-    pub(crate) fn abandon_cut(&mut self) {
-        self.slots.values_mut().for_each(|slot| slot.owed = false);
+    /// Gives up the running checkpoint, and leaves what it was to write to the next. After a full
+    /// one the next must be full too.
+    pub(crate) fn abandon_cut(&mut self, plan: Plan) {
+        for key in plan.patched.into_iter().map(|(key, _)| key).chain(plan.owed) {
+            if let Some(slot) = self.slots.get_mut(&key) {
+                (slot.deltas, slot.dirty, slot.owed) = (None, true, false);
+            }
+        }
+        self.deleted.extend(plan.deleted);
         self.handed_over.clear();
         self.handed_over_bytes = 0;
     }

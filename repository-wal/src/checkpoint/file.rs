@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use stoplog_api::codec::{DecodeError, Decoder, Encode};
-use stoplog_storage::block::{Compressor, Decompressor};
+use stoplog_storage::block::{self, Compressor, Decompressor};
 use stoplog_storage::{Disk, DiskFile, FileFormat, OpenMode, StorageError, frame};
 
+use crate::WalError;
 use crate::journal::Point;
 use crate::op::OpWriter;
 
@@ -71,18 +72,18 @@ impl CheckpointWriter {
     }
 
     /// The block to which the next operation is to be added.
-    pub(crate) fn ops(&mut self) -> Result<&mut OpWriter, StorageError> {
+    pub(crate) fn ops(&mut self) -> Result<&mut OpWriter, WalError> {
         if self.ops.bytes.len() >= BLOCK_LEN {
-            self.end_block();
+            self.end_block()?;
             self.write()?;
         }
         Ok(&mut self.ops)
     }
 
     /// Syncs the file and returns its length.
-    pub(crate) fn finish(mut self) -> Result<u64, StorageError> {
+    pub(crate) fn finish(mut self) -> Result<u64, WalError> {
         if !self.ops.bytes.is_empty() {
-            self.end_block();
+            self.end_block()?;
         }
         let seed = self.next_seed();
         frame::append(&mut self.frame, seed, |_| {});
@@ -95,10 +96,16 @@ impl CheckpointWriter {
         frame::seed(self.number, self.len + self.frame.len() as u64)
     }
 
-    fn end_block(&mut self) {
+    fn end_block(&mut self) -> Result<(), WalError> {
+        // Patches can grow a record past what a commit may hold, and recovery could not read it.
+        let (size, limit) = (self.ops.bytes.len(), block::MAX_LEN);
+        if size > limit {
+            return Err(WalError::CommitTooLarge { size, limit });
+        }
         let seed = self.next_seed();
         frame::append(&mut self.frame, seed, |out| self.compressor.append(&self.ops.bytes, out));
         self.ops.reset(0);
+        Ok(())
     }
 
     fn write(&mut self) -> Result<(), StorageError> {

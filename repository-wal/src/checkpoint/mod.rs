@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 use stoplog_storage::Disk;
 
+use crate::journal::Point;
 use crate::shared::{Phase, Shared};
 use crate::table::Plan;
 use crate::{CheckpointCause, Position, Record, WalError};
@@ -18,21 +19,34 @@ use file::{CheckpointWriter, EXTENSION, Manifest, UNFINISHED};
 const COLLECTED_AT_ONCE: usize = 256 * 1024;
 /// Each file weighs at least this much, so that tiny increments cannot pile up without end.
 const LEAST_WEIGHT: u64 = 64 * 1024;
-const RETRY_PAUSE: Duration = Duration::from_millis(200);
+/// The pause after a failed checkpoint doubles from the one to the other.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Checkpointer {
-    pub(crate) directory: PathBuf,
+    directory: PathBuf,
     /// The number of the last that was begun.
-    pub(crate) number: u64,
+    number: u64,
     /// The number and weight of the last, unless the next must be a full snapshot.
-    pub(crate) base: Option<(u64, u64)>,
+    base: Option<(u64, u64)>,
+    /// The number of a full snapshot whose forerunners may still have to be removed.
+    remove_before: Option<u64>,
+    /// How far the follower had released when a checkpoint last gave up waiting for it.
+    follower_stuck_at: Option<u64>,
 }
 
 impl Checkpointer {
+    /// Goes on from a full snapshot and its increments, which can be added to if they have a `weight`.
+    pub(crate) fn new(directory: PathBuf, chain: &[u64], weight: Option<u64>) -> Self {
+        let number = chain.last().copied().unwrap_or(0);
+        let (base, remove_before) = (weight.map(|weight| (number, weight)), chain.first().copied());
+        Self { directory, number, base, remove_before, follower_stuck_at: None }
+    }
+
     pub(crate) fn run<R: Record>(mut self, shared: &Shared<R>, wake: &Receiver<()>) {
-        while let Some((cause, plan, manifest)) = self.next_cut(shared, wake) {
-            let full = plan.full;
-            let result = self.write(shared, plan, &manifest);
+        let mut pause = SHORTEST_PAUSE;
+        while let Some((cause, mut plan, manifest)) = self.next_cut(shared, wake) {
+            let result = self.write(shared, &mut plan, &manifest);
             let mut state = shared.state.lock();
             let result = result.and_then(|len| {
                 state.journal.release_before(manifest.cut)?;
@@ -41,8 +55,9 @@ impl Checkpointer {
             match &result {
                 Ok(len) => {
                     self.base = Some((self.number, manifest.weight));
+                    self.remove_before = plan.full.then_some(self.number).or(self.remove_before);
                     state.stats.checkpoint_bytes_written += len;
-                    state.stats.full_snapshots += u64::from(full);
+                    state.stats.full_snapshots += u64::from(plan.full);
                     state.stats.checkpoints[cause as usize] += 1;
                     if let Phase::Starting = state.phase {
                         state.phase = Phase::Running;
@@ -52,8 +67,9 @@ impl Checkpointer {
                     if state.checkpoints.failure.is_none() && state.check_not_stopped().is_ok() {
                         tracing::warn!("a checkpoint failed and will be tried again: {error}");
                     }
-                    self.base = None;
-                    state.table.abandon_cut();
+                    // An increment stays one, as a full disk may have no room for a snapshot.
+                    self.base = self.base.filter(|_| !plan.full);
+                    state.table.abandon_cut(plan);
                     state.checkpoints.wanted = Some(cause);
                 }
             }
@@ -64,16 +80,19 @@ impl Checkpointer {
             if result.is_ok() {
                 shared.options.companion.checkpointed(Position(manifest.cut.position));
             }
-            if let Err(error) = self.remove_unneeded(shared, result.is_ok(), full) {
+            if let Err(error) = self.remove_unneeded(shared, result.is_ok()) {
                 tracing::warn!("{error}");
             }
             shared.state.lock().checkpoints.finished += 1;
             shared.changed.notify_all();
-            if result.is_err() {
-                let _ = wake.try_recv();
-                if shared.state.lock().check_not_stopped().is_ok() {
-                    let _ = wake.recv_timeout(RETRY_PAUSE);
-                }
+            if result.is_ok() {
+                pause = SHORTEST_PAUSE;
+                continue;
+            }
+            let retry = Instant::now() + pause;
+            pause = LONGEST_PAUSE.min(2 * pause);
+            while shared.state.lock().check_not_stopped().is_ok() && Instant::now() < retry {
+                let _ = wake.recv_deadline(retry);
             }
         }
     }
@@ -116,28 +135,29 @@ impl Checkpointer {
 
     /// Writes the checkpoint, makes it the one that recovery starts from, and returns its length.
     fn write<R: Record>(
-        &self,
+        &mut self,
         shared: &Shared<R>,
-        mut plan: Plan,
+        plan: &mut Plan,
         manifest: &Manifest,
     ) -> Result<u64, WalError> {
         let (disk, unfinished) = (&shared.options.disk, self.directory.join(UNFINISHED));
         let mut writer = CheckpointWriter::create(disk, &unfinished, self.number, manifest)?;
         plan.deleted.sort_unstable();
-        for key in plan.deleted {
+        for &key in &plan.deleted {
             writer.ops()?.delete(key);
         }
-        for (key, deltas) in plan.patched {
-            for delta in deltas.0 {
-                writer.ops()?.patch(key, |out| out.extend_from_slice(&delta));
+        for (key, deltas) in &plan.patched {
+            for delta in &deltas.0 {
+                writer.ops()?.patch(*key, |out| out.extend_from_slice(delta));
             }
         }
         // Lowest key first: keys tend to be used in order, so that stays ahead of the commits.
-        plan.owed.sort_unstable_by(|a, b| b.cmp(a));
+        plan.owed.sort_unstable();
+        let mut owed = plan.owed.as_slice();
         loop {
             let mut state = shared.state.lock();
             state.check_not_stopped()?;
-            let records = state.table.collect(&mut plan.owed, COLLECTED_AT_ONCE);
+            let records = state.table.collect(&mut owed, COLLECTED_AT_ONCE);
             drop(state);
             if records.is_empty() {
                 break;
@@ -149,40 +169,50 @@ impl Checkpointer {
         }
         let len = writer.finish()?;
         shared.sync_companion()?;
-        wait_for_follower(shared, manifest)?;
+        self.wait_for_follower(shared, manifest.cut)?;
         disk.rename(&unfinished, &Disk::numbered_path(&self.directory, self.number, EXTENSION))?;
         disk.sync_directory(&self.directory)?;
         Ok(len)
     }
 
     /// Removes what a full snapshot has replaced, or what a failed checkpoint has left.
-    fn remove_unneeded<R>(&self, shared: &Shared<R>, ok: bool, full: bool) -> Result<(), WalError> {
+    fn remove_unneeded<R>(&mut self, shared: &Shared<R>, ok: bool) -> Result<(), WalError> {
         let disk = &shared.options.disk;
         if !ok {
             disk.remove_file(&self.directory.join(UNFINISHED))?;
-        } else if full {
+        } else if let Some(snapshot) = self.remove_before {
             let numbers = disk.list_numbered(&self.directory, EXTENSION)?;
-            for number in numbers.into_iter().filter(|number| *number < self.number) {
+            for number in numbers.into_iter().filter(|number| *number < snapshot) {
                 disk.remove_file(&Disk::numbered_path(&self.directory, number, EXTENSION))?;
             }
+            self.remove_before = None;
         }
         Ok(())
     }
-}
 
-/// Gives the follower a bounded time to take the side records that the checkpoint will discard.
-fn wait_for_follower<R: Record>(shared: &Shared<R>, manifest: &Manifest) -> Result<(), WalError> {
-    let is_behind = |released: Option<u64>| released.is_some_and(|n| n < manifest.cut.side_records);
-    if is_behind(shared.state.lock().released) {
-        shared.sync_to(manifest.cut.position)?;
+    /// Gives the follower a bounded time to take the side records that the checkpoint will
+    /// discard. One that let that time pass gets no more until it has moved.
+    fn wait_for_follower<R: Record>(
+        &mut self,
+        shared: &Shared<R>,
+        cut: Point,
+    ) -> Result<(), WalError> {
+        let is_behind = |released: Option<u64>| released.is_some_and(|n| n < cut.side_records);
+        if is_behind(shared.state.lock().released) {
+            shared.sync_to(cut.position)?;
+        }
+        let patience = shared.options.follower_patience.min(Duration::from_hours(24));
+        let deadline = Instant::now() + patience;
+        let mut state = shared.state.lock();
+        state.release_wanted = cut.side_records;
+        shared.changed.notify_all();
+        while is_behind(state.released) && state.released != self.follower_stuck_at {
+            state.check_not_stopped()?;
+            shared.changed.wait_until(&mut state, deadline);
+            if deadline <= Instant::now() {
+                self.follower_stuck_at = state.released.filter(|_| is_behind(state.released));
+            }
+        }
+        state.check_not_stopped()
     }
-    let deadline = Instant::now() + shared.options.follower_patience.min(Duration::from_hours(24));
-    let mut state = shared.state.lock();
-    state.release_wanted = manifest.cut.side_records;
-    shared.changed.notify_all();
-    while is_behind(state.released) && Instant::now() < deadline {
-        state.check_not_stopped()?;
-        shared.changed.wait_until(&mut state, deadline);
-    }
-    state.check_not_stopped()
 }

@@ -73,6 +73,7 @@ pub(crate) struct FrameReader<'a> {
     file: &'a DiskFile,
     salt: u64,
     buffer: Vec<u8>,
+    read_ahead: usize,
     /// The part of the file that the buffer holds.
     start: u64,
     filled: usize,
@@ -80,7 +81,13 @@ pub(crate) struct FrameReader<'a> {
 
 impl<'a> FrameReader<'a> {
     pub(crate) fn new(journal: &'a JournalFile) -> Self {
-        Self { file: &journal.file, salt: journal.salt, buffer: Vec::new(), start: 0, filled: 0 }
+        Self::expecting(journal, u64::MAX)
+    }
+
+    /// A reader that will be asked for about `len` bytes, and so reads no further ahead.
+    pub(crate) fn expecting(JournalFile { file, salt }: &'a JournalFile, len: u64) -> Self {
+        let read_ahead = len.min(READ_AHEAD as u64) as usize;
+        Self { file, salt: *salt, buffer: Vec::new(), read_ahead, start: 0, filled: 0 }
     }
 
     /// The header and payload at `offset`, if a whole frame for `position` is there.
@@ -125,7 +132,7 @@ impl<'a> FrameReader<'a> {
     /// At least `len` bytes from `offset`, unless the file ends first.
     fn bytes(&mut self, offset: u64, len: usize) -> Result<&[u8], StorageError> {
         if offset < self.start || offset + len as u64 > self.start + self.filled as u64 {
-            let wanted = len.max(READ_AHEAD);
+            let wanted = len.max(self.read_ahead);
             if self.buffer.len() < wanted {
                 self.buffer.resize(wanted, 0);
             }

@@ -161,12 +161,11 @@ impl<'a, R: Record> Recovery<'a, R> {
             visit(key, record)
         })?;
 
-        let number = self.sources.checkpoints.last().copied().unwrap_or(0);
         // An increment could not say that a record has been lost.
-        let base = self.sources.last.filter(|_| done == total).map(|last| (number, last.weight));
-        let directory = self.sources.checkpoint_directory;
-        let (checkpointer, wake) =
-            (Checkpointer { directory, number, base }, self.checkpointer_wake);
+        let weight = self.sources.last.filter(|_| done == total).map(|last| last.weight);
+        let Sources { checkpoint_directory, checkpoints, .. } = self.sources;
+        let checkpointer = Checkpointer::new(checkpoint_directory, &checkpoints, weight);
+        let wake = self.checkpointer_wake;
         let mut state = shared.state.lock();
         state.check_not_stopped()?;
         let lock = shared.lock.lock().clone();
