@@ -135,7 +135,7 @@ impl<'a> Names<'a> {
 /// How connections in `group` name a component: `Name` there, `Child/port` in a child group.
 pub(crate) fn end_name(index: &Index<'_>, group: &str, component: &Component) -> Option<String> {
     // Each port repeats its group's name, which must not make memory quadratic.
-    const LONGEST_GROUP_NAME: usize = 1000;
+    const LONGEST_GROUP_NAME: usize = 256;
     let home = component.group_identifier()?;
     if home == group {
         return Some(component.name().to_owned());

@@ -44,8 +44,14 @@ fn report_error(
         return report.add(Span::at(at), format!("with its aliases expanded, {refusal}"), None);
     }
     let cause = error.to_string().replacen(&place, "", 1);
-    let help = if text.get(at..).is_some_and(|rest| rest.starts_with('\t')) {
+    let (before, rest) = text.split_at(text.floor_char_boundary(at));
+    let mut nearby = before.lines().rev().take(2).chain(rest.lines().take(1));
+    let help = if rest.starts_with('\t') {
         Some("this is a tab, and YAML is indented with spaces")
+    } else if rest.starts_with("```") {
+        Some("remove the Markdown fence")
+    } else if nearby.any(|line| line.contains('\u{a0}')) {
+        Some("this line or the one above holds a no-break space (U+00A0); type a plain space")
     } else if cause.contains("escape") || cause.contains("hexdecimal") {
         Some("in single quotes, a backslash is just a backslash")
     } else if cause.contains("anchor") || cause.contains("alias") || cause.contains("any token") {
@@ -202,6 +208,15 @@ impl<'t> Builder<'t, '_> {
         }
     }
 
+    /// YAML takes `{a: x,y}` for two keys, and the `y` would silently be lost.
+    fn check_has_colon(&mut self, key: &Node<'_>, value: &Node<'_>) {
+        let rest = self.text.get(key.span.end..).unwrap_or_default();
+        if value.is_blank() && rest.trim_start().starts_with([',', '}']) {
+            let help = "text that starts with '{', or holds a comma between braces, needs quotes";
+            self.report.add(key.span, "YAML reads this as a key with no value", Some(help.into()));
+        }
+    }
+
     /// Drops repeated keys, which are mistakes, and puts the entries of a `<<` in its place.
     fn tidy(&mut self, entries: Vec<Entry<'t>>) -> Vec<Entry<'t>> {
         let mut keys = HashSet::new();
@@ -281,6 +296,7 @@ impl<'t> Visitor<'t> for &mut Builder<'t, '_> {
         let mut entries = Vec::new();
         while let Some(key) = access.next_key_seed(&mut *self)? {
             let value = access.next_value_seed(&mut *self)?;
+            self.check_has_colon(&key, &value);
             match key.body {
                 Body::Scalar(text, _) => {
                     entries.push(Entry { key: text, key_span: key.span, value })

@@ -1,6 +1,6 @@
 //! The YAML form of a flow.
 //!
-//! Text passes through [`limits`] to a [`tree`] of nodes that know their places. [`read`] makes
+//! Text passes [`limits`], and [`load`] makes it a [`tree`] of nodes that know their places. [`read`] makes
 //! components of those, and [`resolve`] turns names into identifiers. The tables in [`fields`] say
 //! what each kind of component has, for reading and for [`write`](mod@write) alike.
 

@@ -16,8 +16,8 @@ use crate::names::{End, Names, end_name};
 /// Writes a flow as YAML: in a fixed order, without defaults, with short type names, and with
 /// names in place of identifiers wherever they are unambiguous.
 ///
-/// A flow as [`parse_yaml`](crate::parse_yaml) gives it reads back equal. So sensitive properties
-/// are written too.
+/// Any flow that [`parse_yaml`](crate::parse_yaml) can return reads back equal, which means that
+/// the values of sensitive properties are written too.
 pub fn write_yaml(flow: &FlowSnapshot, registry: &ExtensionRegistry) -> String {
     let components = flow.clone().into_components();
     let mut children = HashMap::<_, Vec<_>>::new();
