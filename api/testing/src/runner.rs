@@ -1,0 +1,134 @@
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use stoplog_api::{
+    Activation, ProcessContext, ProcessError, Processor, ProcessorDescriptor, SizeLimits,
+};
+
+use crate::context::Context;
+use crate::session::new_record;
+use crate::{Conditions, Observed, Output};
+
+/// Long enough for any loaded machine, and reached only by a test that is failing.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// One started processor with its incoming queue. Dropping it stops the processor.
+///
+/// It has no clock and no services: a penalty or a yield is recorded and delays nothing.
+pub struct TestRunner {
+    descriptor: ProcessorDescriptor,
+    context: Arc<Context>,
+    processor: Option<Box<dyn Processor>>,
+}
+
+impl TestRunner {
+    /// Starts a processor with these properties, under their current or former names.
+    pub fn start(
+        descriptor: &ProcessorDescriptor,
+        properties: &[(&str, &str)],
+    ) -> Result<Self, ProcessError> {
+        Self::start_within(SizeLimits::default(), descriptor, properties)
+    }
+
+    /// Like [`start`](Self::start), on a node with other size limits.
+    pub fn start_within(
+        limits: SizeLimits,
+        descriptor: &ProcessorDescriptor,
+        properties: &[(&str, &str)],
+    ) -> Result<Self, ProcessError> {
+        let context = Context::new(descriptor, properties, limits)?;
+        let processor = Some((descriptor.start)(context.clone())?);
+        Ok(Self { descriptor: descriptor.clone(), context, processor })
+    }
+
+    /// Stops the processor.
+    pub fn stop(&mut self) {
+        if let Some(processor) = self.processor.take() {
+            processor.on_stop();
+        }
+    }
+
+    /// Stops the processor and starts a new one on the same queue and state.
+    pub fn restart(&mut self) -> Result<(), ProcessError> {
+        self.stop();
+        self.processor = Some((self.descriptor.start)(self.context.clone())?);
+        Ok(())
+    }
+
+    /// Adds a FlowFile to the incoming queue.
+    pub fn enqueue(&self, attributes: &[(&str, &str)], content: &[u8]) {
+        let (mut node, mut record) = (self.context.node.lock(), new_record(attributes));
+        record.content = node.store(content);
+        let flowfile = node.identify(record);
+        node.queue.push_back(flowfile);
+    }
+
+    /// Triggers the processor once, then commits its session, or on an error rolls it back.
+    pub fn trigger(&self) -> Result<(), ProcessError> {
+        let processor = self.processor.as_ref().ok_or(ProcessError::Terminated)?;
+        if self.descriptor.activation == Activation::Listen {
+            return Err(ProcessError::Misuse("a listener is never triggered".to_owned()));
+        }
+        let mut session = self.context.new_session();
+        processor.on_trigger(&mut *session)?;
+        session.commit()
+    }
+
+    /// Triggers the processor until it commits no more FlowFiles, or fails.
+    pub fn run(&self) -> Result<(), ProcessError> {
+        let commits = || self.context.node.lock().observed.commits.len();
+        loop {
+            let before = commits();
+            self.trigger()?;
+            if commits() == before {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Removes and returns what has been committed to a relationship, in order.
+    #[track_caller]
+    pub fn take(&self, relationship: &str) -> Vec<Output> {
+        let known = &self.context.relationships;
+        assert!(known.iter().any(|name| name == relationship), "the relationships are {known:?}");
+        self.context.node.lock().outputs.remove(relationship).unwrap_or_default()
+    }
+
+    /// How many FlowFiles wait in the incoming queue.
+    pub fn queued(&self) -> usize {
+        self.context.node.lock().queue.len()
+    }
+
+    /// What the processor has done so far.
+    pub fn observed(&self) -> Observed {
+        self.context.node.lock().observed.clone()
+    }
+
+    /// Waits for work on another thread, and panics if it is not seen within a minute.
+    #[track_caller]
+    pub fn wait_until(&self, done: impl Fn(&Observed) -> bool) {
+        let start = Instant::now();
+        while !done(&self.observed()) {
+            assert!(start.elapsed() < PATIENCE, "still waiting after {:?}", self.observed());
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    /// Changes how the stand-in engine behaves. Held commits become durable once syncs are free.
+    pub fn set(&self, change: impl FnOnce(&mut Conditions)) {
+        let mut node = self.context.node.lock();
+        change(&mut node.conditions);
+        if !node.conditions.hold_syncs {
+            let synced = std::mem::take(&mut node.awaiting_sync);
+            drop(node);
+            self.context.changed.notify_all();
+            synced.into_iter().for_each(|callback| callback(Ok(())));
+        }
+    }
+}
+
+impl Drop for TestRunner {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
