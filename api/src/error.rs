@@ -20,7 +20,13 @@ pub enum ProcessError {
     TooLarge(#[from] TooLarge),
     /// Reading or writing a stream failed.
     #[error(transparent)]
-    Io(#[from] io::Error),
+    Io(io::Error),
+    /// There is no room on disk for this flow just now. The work can be done again later.
+    #[error("{0}")]
+    NoRoom(String),
+    /// Stored content is not what was written, so trying again cannot help.
+    #[error("{0}")]
+    Damaged(String),
     /// One of the node's repositories failed.
     #[error(transparent)]
     Repository(Box<dyn Error + Send + Sync>),
@@ -50,5 +56,14 @@ impl ProcessError {
     /// A [`Repository`](Self::Repository) error.
     pub fn repository(cause: impl Error + Send + Sync + 'static) -> Self {
         Self::Repository(Box::new(cause))
+    }
+}
+
+/// Recovers the error with which a session's stream failed.
+impl From<io::Error> for ProcessError {
+    fn from(error: io::Error) -> Self {
+        (error.downcast::<Self>())
+            .or_else(|error| error.downcast::<TooLarge>().map(Self::TooLarge))
+            .unwrap_or_else(Self::Io)
     }
 }

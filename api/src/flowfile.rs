@@ -41,6 +41,8 @@ pub struct Placement {
     pub date: Millis,
     /// It is hidden until this time; 0 if it is not penalized.
     pub penalized_until: Millis,
+    /// The bytes that its source is charged for its attributes while it is here.
+    pub charge: u32,
 }
 
 /// Everything about a FlowFile but its content's bytes.
@@ -54,6 +56,8 @@ pub struct FlowFileRecord {
     pub lineage_start_date: Millis,
     /// Orders lineages that started in the same millisecond.
     pub lineage_start_index: u64,
+    /// The node's number for the processor that brought it, or its oldest ancestor, in.
+    pub source: u32,
     /// Its place in a queue.
     pub placement: Placement,
     /// Its content; `None` if that is empty.
@@ -149,16 +153,17 @@ fn flag(bit: u8, set: bool) -> u8 {
 }
 
 impl FlowFileRecord {
-    fn lineage(&self) -> [u64; 4] {
-        [self.id, self.entry_date, self.lineage_start_date, self.lineage_start_index]
+    fn lineage(&self) -> ([u64; 4], u32) {
+        ([self.id, self.entry_date, self.lineage_start_date, self.lineage_start_index], self.source)
     }
 
     fn encode_parts(&self, parts: u8, out: &mut Vec<u8>) {
-        let Placement { queue, index, date, penalized_until } = self.placement;
+        let Placement { queue, index, date, penalized_until, charge } = self.placement;
         out.push(parts | flag(HAS_PENALTY, penalized_until != 0));
         out.put_varint(queue.into());
         out.put_varint(index);
         out.put_varint(date);
+        out.put_varint(charge.into());
         if penalized_until != 0 {
             out.put_step(date, penalized_until);
         }
@@ -167,6 +172,7 @@ impl FlowFileRecord {
             out.put_step(date, self.entry_date);
             out.put_step(self.entry_date, self.lineage_start_date);
             out.put_step(self.id, self.lineage_start_index);
+            out.put_varint(self.source.into());
         }
         if parts & HAS_CONTENT != 0 {
             let content = self.content.filter(|content| content.size > 0);
@@ -184,13 +190,15 @@ impl FlowFileRecord {
     fn decode_parts(&mut self, input: &mut Decoder<'_>) -> Result<u8, DecodeError> {
         let parts = input.byte()?;
         let (queue, index, date) = (input.narrow()?, input.varint()?, input.varint()?);
+        let charge = input.narrow()?;
         let penalized_until = if parts & HAS_PENALTY != 0 { input.step(date)? } else { 0 };
-        self.placement = Placement { queue, index, date, penalized_until };
+        self.placement = Placement { queue, index, date, penalized_until, charge };
         if parts & HAS_LINEAGE != 0 {
             self.id = input.step(index)?;
             self.entry_date = input.step(date)?;
             self.lineage_start_date = input.step(self.entry_date)?;
             self.lineage_start_index = input.step(self.id)?;
+            self.source = input.narrow()?;
         }
         if parts & HAS_CONTENT != 0 {
             self.content = match input.varint()? {

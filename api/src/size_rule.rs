@@ -15,7 +15,8 @@ pub struct SizeLimits {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{what} {size} bytes, over the limit of {limit} bytes ({setting})")]
 pub struct TooLarge {
-    what: &'static str,
+    /// What was measured, as the start of a sentence that goes on with the size.
+    pub what: &'static str,
     /// The size, or as much of it as had been seen when the limit was passed.
     pub size: u64,
     /// The limit that was passed.

@@ -240,6 +240,11 @@ impl DiskFile {
         self.file.set_size(size).map_err(failed("resize", &self.path))
     }
 
+    /// See [`File::allocate`].
+    pub fn allocate(&self, size: u64) -> Result<(), StorageError> {
+        self.file.allocate(size).map_err(failed("take space for", &self.path))
+    }
+
     /// See [`File::sync`].
     pub fn sync(&self) -> Result<(), StorageError> {
         self.file.sync().map_err(failed("sync", &self.path))

@@ -124,6 +124,14 @@ impl File for fs::File {
         self.set_len(size)
     }
 
+    #[cfg(target_os = "linux")]
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        match rustix::fs::fallocate(self, rustix::fs::FallocateFlags::empty(), 0, size) {
+            Err(Errno::OPNOTSUPP) => crate::seam::write_zeros(self, size),
+            result => Ok(result?),
+        }
+    }
+
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
     }

@@ -132,6 +132,10 @@ pub trait File: Debug + Send + Sync {
     fn size(&self) -> io::Result<u64>;
     /// Cuts the file short, or extends it with zeros.
     fn set_size(&self, size: u64) -> io::Result<()>;
+    /// Takes space on the volume for the first `size` bytes, extending the file with zeros.
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        write_zeros(self, size)
+    }
     /// Makes the bytes and the length durable. After a failure, unsynced bytes may be gone even
     /// though a later call succeeds.
     fn sync(&self) -> io::Result<()>;
@@ -152,4 +156,16 @@ pub trait File: Debug + Send + Sync {
     /// Hints that the file is complete, will be synced soon and will not be read. Files that all
     /// got this hint before the first sync share much of the cost.
     fn start_sync(&self) {}
+}
+
+/// Allocates where the file system has no quicker way.
+pub(crate) fn write_zeros(file: &(impl File + ?Sized), size: u64) -> io::Result<()> {
+    let (zeros, mut end) = (vec![0; 1 << 20], file.size()?);
+    while end < size {
+        match file.write_at(&zeros[..(size - end).min(1 << 20) as usize], end)? {
+            0 => return Err(io::ErrorKind::WriteZero.into()),
+            written => end += written as u64,
+        }
+    }
+    Ok(())
 }
