@@ -1,0 +1,114 @@
+//! What all requests to one listener share.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use stoplog_api::{LogLevel, ProcessContext, ProcessError, SizeLimits};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
+
+use super::limits::{ListenLimits, UNPACKERS};
+use super::refusal::Refusal;
+use super::settings::{Settings, THREADS};
+
+/// A failing disk fails every request, and the log need not say so for each.
+const BETWEEN_FAULTS: Duration = Duration::from_secs(1);
+
+/// Tells a request that its data is durable, or why it never will be.
+pub(super) type Reply = oneshot::Sender<Result<(), Refusal>>;
+pub(super) type Receipt = oneshot::Receiver<Result<(), Refusal>>;
+
+pub(super) fn verdict(durable: Result<(), &ProcessError>) -> Result<(), Refusal> {
+    durable.map_err(|cause| Refusal::not_stored(cause))
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phase {
+    Serving,
+    /// Requests that have begun may finish.
+    Draining,
+    /// Requests that still wait for anything but the disk are refused.
+    Closing,
+}
+
+/// Room for so many requests of one kind, so that one kind cannot crowd out another.
+pub(super) struct Lane {
+    places: Arc<Semaphore>,
+    when_full: String,
+}
+
+impl Lane {
+    fn new(places: usize, what: &str) -> Self {
+        let when_full = format!("the listener is at its limit of {places} {what}");
+        Self { places: Arc::new(Semaphore::new(places)), when_full }
+    }
+}
+
+pub(super) struct Intake {
+    pub(super) context: Arc<dyn ProcessContext>,
+    pub(super) settings: Settings,
+    pub(super) limits: ListenLimits,
+    pub(super) sizes: SizeLimits,
+    pub(super) url: String,
+    pub(super) phase: watch::Sender<Phase>,
+    pub(super) uploads: Lane,
+    pub(super) packages: Lane,
+    pub(super) heavy_packages: Lane,
+    pub(super) unpackers: Lane,
+    last_fault: Mutex<Option<Instant>>,
+}
+
+impl Intake {
+    pub(super) fn new(
+        context: Arc<dyn ProcessContext>,
+        settings: Settings,
+        limits: ListenLimits,
+        url: String,
+    ) -> Self {
+        Self {
+            sizes: context.size_limits(),
+            phase: watch::Sender::new(Phase::Serving),
+            uploads: Lane::new(settings.threads, &format!("uploads at once ({THREADS})")),
+            packages: Lane::new(limits.packages, "long packages at once"),
+            heavy_packages: Lane::new(limits.heavy_packages, "packages with very large attributes"),
+            unpackers: Lane::new(UNPACKERS, "bodies being unpacked"),
+            last_fault: Mutex::new(None),
+            context,
+            settings,
+            limits,
+            url,
+        }
+    }
+
+    pub(super) async fn reaches(&self, phase: Phase) {
+        // It fails only without a sender, and `self` holds that.
+        let _ = self.phase.subscribe().wait_for(|now| *now >= phase).await;
+    }
+
+    /// Awaits `work` for at most `limit`, or until the listener closes.
+    pub(super) async fn within<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = T>,
+    ) -> Result<Option<T>, Refusal> {
+        tokio::select! {
+            biased;
+            done = work => Ok(Some(done)),
+            () = self.reaches(Phase::Closing) => Err(Refusal::stopping()),
+            () = tokio::time::sleep(limit) => Ok(None),
+        }
+    }
+
+    pub(super) async fn enter(&self, lane: &Lane) -> Result<OwnedSemaphorePermit, Refusal> {
+        let place = self.within(self.limits.patience, lane.places.clone().acquire_owned()).await?;
+        place.and_then(Result::ok).ok_or_else(|| Refusal::unavailable(&lane.when_full))
+    }
+
+    pub(super) fn log_fault(&self, fault: &str) {
+        let mut last = self.last_fault.lock();
+        if last.is_none_or(|last| last.elapsed() >= BETWEEN_FAULTS) {
+            *last = Some(Instant::now());
+            self.context.log(LogLevel::Error, &format_args!("cannot take requests in: {fault}"));
+        }
+    }
+}
