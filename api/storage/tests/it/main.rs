@@ -1,6 +1,7 @@
 //! Tests of the seam, on the real disk and the simulated one.
 #![allow(clippy::unwrap_used)]
 
+mod blocks;
 mod conformance;
 mod faults;
 mod formats;

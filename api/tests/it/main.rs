@@ -1,0 +1,4 @@
+//! Tests of the public API.
+#![allow(clippy::unwrap_used)]
+
+mod stored;
