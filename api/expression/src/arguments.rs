@@ -8,6 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::error::{Failure, Outcome};
+use crate::functions::Kind;
 use crate::limits::compile_work;
 use crate::scope::Scope;
 use crate::tree::Node;
@@ -15,25 +16,30 @@ use crate::value::Value;
 
 type Erased = Arc<dyn Any + Send + Sync>;
 
-/// Compiles an argument's text, or says what is wrong with it.
-pub(crate) type Preparer = fn(&str) -> Result<Erased, String>;
+/// Compiles an argument's text and estimates its size, or says what is wrong with it.
+pub(crate) type Preparer = fn(&str) -> Result<(Erased, usize), String>;
 
 /// Something that an argument's text is compiled to, such as a regular expression.
 pub(crate) trait Prepare: Any + Send + Sync + Sized {
-    /// Whether compiling costs so much that it counts against the limits.
-    const COSTLY: bool = false;
-
     fn prepare(text: &str) -> Result<Self, String>;
+
+    /// The bytes that it takes, where those can be far more than its text's.
+    fn estimated_size(&self) -> usize {
+        0
+    }
 }
 
-pub(crate) fn erased<T: Prepare>(text: &str) -> Result<Erased, String> {
-    Ok(Arc::new(T::prepare(text)?))
+pub(crate) fn erased<T: Prepare>(text: &str) -> Result<(Erased, usize), String> {
+    let prepared = T::prepare(text)?;
+    let size = prepared.estimated_size();
+    Ok((Arc::new(prepared), size))
 }
 
 pub(crate) struct Argument {
     pub(crate) node: Node,
     /// What a constant was compiled to.
     prepared: Option<Erased>,
+    pub(crate) prepared_size: usize,
     /// A pattern from a variable is mostly the same each time, so the latest one is kept.
     latest: Mutex<Option<(Box<str>, Erased)>>,
 }
@@ -41,7 +47,8 @@ pub(crate) struct Argument {
 impl Argument {
     pub(crate) fn new(node: Node, preparer: Option<Preparer>) -> Result<Self, String> {
         let prepared = preparer.zip(node.constant_text()).map(|(prepare, text)| prepare(text));
-        Ok(Self { prepared: prepared.transpose()?, node, latest: Mutex::new(None) })
+        let (prepared, size) = prepared.transpose()?.unzip();
+        Ok(Self { node, prepared, prepared_size: size.unwrap_or(0), latest: Mutex::new(None) })
     }
 }
 
@@ -92,7 +99,7 @@ impl<'a, 's> Arguments<'a, 's> {
     }
 
     pub(crate) fn whole(self, index: usize) -> Outcome<Option<i64>> {
-        Ok(self.value(index)?.whole())
+        self.value(index)?.whole()
     }
 
     pub(crate) fn required_whole(self, index: usize) -> Outcome<i64> {
@@ -100,21 +107,35 @@ impl<'a, 's> Arguments<'a, 's> {
         self.whole(index)?.ok_or_else(not_a_number)
     }
 
+    pub(crate) fn kind(self, index: usize) -> Kind {
+        self.list.get(index).map_or(Kind::Text, |argument| argument.node.kind())
+    }
+
     pub(crate) fn prepared<T: Prepare>(self, index: usize) -> Outcome<Option<Prepared<'a, T>>> {
+        self.try_prepare(index)?.transpose().map_err(Failure::new)
+    }
+
+    /// Tells text that does not compile from a failure to evaluate it.
+    pub(crate) fn try_prepare<T: Prepare>(
+        self,
+        index: usize,
+    ) -> Outcome<Option<Result<Prepared<'a, T>, String>>> {
         let Some(argument) = self.list.get(index) else { return Ok(None) };
         if let Some(constant) = argument.prepared.as_ref().and_then(|it| it.downcast_ref()) {
-            return Ok(Some(Prepared::Constant(constant)));
+            return Ok(Some(Ok(Prepared::Constant(constant))));
         }
         let Some(text) = self.text(index)? else { return Ok(None) };
         let kept =
             argument.latest.lock().as_ref().filter(|it| *it.0 == text).map(|it| it.1.clone());
         if let Some(kept) = kept.and_then(|kept| kept.downcast().ok()) {
-            return Ok(Some(Prepared::Computed(kept)));
+            return Ok(Some(Ok(Prepared::Computed(kept))));
         }
-        self.scope.charge(if T::COSTLY { compile_work(&text) } else { text.len() })?;
-        let prepared = Arc::new(T::prepare(&text).map_err(Failure::new)?);
-        *argument.latest.lock() = Some((text.into(), prepared.clone()));
-        Ok(Some(Prepared::Computed(prepared)))
+        let prepared = T::prepare(&text).map(Arc::new);
+        self.scope.charge(compile_work(&text, prepared.as_deref().map_or(0, T::estimated_size)))?;
+        if let Ok(prepared) = &prepared {
+            *argument.latest.lock() = Some((text.into(), prepared.clone()));
+        }
+        Ok(Some(prepared.map(Prepared::Computed)))
     }
 
     pub(crate) fn required<T: Prepare>(self, index: usize) -> Outcome<Prepared<'a, T>> {

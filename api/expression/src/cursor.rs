@@ -1,5 +1,7 @@
 //! A place in a text that is being parsed.
 
+use std::ops::RangeInclusive;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Cursor<'t> {
     text: &'t str,
@@ -30,6 +32,21 @@ impl<'t> Cursor<'t> {
         found
     }
 
+    pub(crate) fn eat_ignoring_case(&mut self, token: &str) -> bool {
+        let found = self.rest().get(..token.len()).is_some_and(|it| it.eq_ignore_ascii_case(token));
+        self.offset += if found { token.len() } else { 0 };
+        found
+    }
+
+    pub(crate) fn skip_space(&mut self) {
+        self.offset = self.text.len() - self.rest().trim_ascii_start().len();
+    }
+
+    pub(crate) fn eat_after_space(&mut self, token: &str) -> bool {
+        self.skip_space();
+        self.eat(token)
+    }
+
     pub(crate) fn take(&mut self, bytes: usize) -> &'t str {
         let taken = &self.rest()[..bytes];
         self.offset += bytes;
@@ -58,6 +75,19 @@ impl<'t> Cursor<'t> {
             !ends
         });
         self.next().map(|_| inside)
+    }
+
+    /// Takes as many decimal digits as `count` allows.
+    pub(crate) fn take_digits(&mut self, count: RangeInclusive<usize>) -> Option<&'t str> {
+        let found = self.rest().bytes().take(*count.end()).take_while(u8::is_ascii_digit).count();
+        count.contains(&found).then(|| self.take(found))
+    }
+
+    /// Takes the octal digits of a value up to 255.
+    pub(crate) fn take_octal(&mut self) -> Option<u32> {
+        let mut room = 0..if self.rest().starts_with(['0', '1', '2', '3']) { 3 } else { 2 };
+        u32::from_str_radix(self.take_while(|next| next.is_digit(8) && room.next().is_some()), 8)
+            .ok()
     }
 
     pub(crate) fn take_hex(&mut self, digits: usize) -> Option<u32> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::limits::{MAX_LENGTH, MAX_NESTING, MAX_RESULT};
+use crate::limits::{MAX_LENGTH, MAX_NESTING, MAX_PATTERN_MEMORY, MAX_RESULT};
 
 /// Why a property value is not valid Expression Language, and where.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -37,8 +37,8 @@ pub enum CompileCause {
     TooDeep,
     #[error("the value is longer than {} MB", MAX_LENGTH >> 20)]
     TooLong,
-    #[error("the value holds more patterns than can be compiled at once")]
-    TooManyPatterns,
+    #[error("the regular expressions in the value would take more than {} MB", MAX_PATTERN_MEMORY >> 20)]
+    PatternsTooLarge,
 }
 
 fn did_you_mean(name: Option<&str>) -> String {

@@ -64,8 +64,9 @@ pub(crate) fn parse_number(text: &str) -> Option<Number> {
         let magnitude = u64::from_str_radix(hex, 16).ok().filter(|_| !hex.starts_with('+'))?;
         return (i128::from(sign) * i128::from(magnitude)).try_into().ok().map(Number::Whole);
     }
-    // Rust also reads "inf", "nan" and "5.", which NiFi takes for text.
-    let is_numeral = unsigned.ends_with(|last: char| last.is_ascii_digit());
+    // Rust also reads "inf", "5." and "1e3", which NiFi takes for text.
+    let is_numeral =
+        unsigned.contains('.') && unsigned.ends_with(|last: char| last.is_ascii_digit());
     if !is_numeral && !matches!(unsigned, "Infinity" | "NaN") {
         return None;
     }

@@ -19,10 +19,15 @@
 
 mod arguments;
 mod cursor;
+mod date;
 mod environment;
 mod error;
+mod escapes;
 mod functions;
+#[cfg(test)]
+mod fuzz;
 mod java;
+mod json;
 mod limits;
 mod multiple;
 mod parameters;
@@ -33,8 +38,10 @@ mod template;
 mod tree;
 mod value;
 
+pub use date::{DateError, DatePattern, Zone};
 pub use environment::is_node_credential;
 pub use error::{CompileCause, CompileError, EvaluationError};
+pub use json::{Json, JsonChange, JsonError, JsonPath};
 pub use limits::{MAX_LENGTH, MAX_NESTING, MAX_RESULT};
 pub use parameters::{ParameterValue, Parameters, parameter_references, substitute_parameters};
 pub use regex::{JavaMatch, JavaRegex, RegexError};

@@ -75,7 +75,7 @@ pub fn substitute_parameters<'t>(
 }
 
 /// The names that [`substitute_parameters`] would look up, in order and with repeats. For a value
-/// that allows expressions, see [`Template::parameter_references`](crate::Template).
+/// that allows expressions, see [`Template::parameter_references`](crate::Template::parameter_references).
 pub fn parameter_references(text: &str) -> Vec<&str> {
     let name = |(_, piece)| if let Piece::Reference(name) = piece { Some(name) } else { None };
     pieces(text).filter_map(name).collect()

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::arguments::{Argument, Arguments};
 use crate::error::{EvaluationError, Outcome};
 use crate::functions::{Function, Kind};
-use crate::limits::{STEP_WORK, check_size};
+use crate::limits::{check_size, step_work};
 use crate::multiple::Multiple;
 use crate::scope::{Property, Scope};
 use crate::value::Value;
@@ -101,7 +101,7 @@ impl Node {
                 inner.evaluate(scope).map_err(|_| EvaluationError::Sensitive)?
             }
         };
-        scope.charge(STEP_WORK + value.size_hint())?;
+        scope.charge(step_work(&value))?;
         Ok(value)
     }
 
@@ -127,7 +127,7 @@ pub(crate) fn apply<'a>(
         if let Value::Text(Cow::Owned(made)) = &result {
             check_size(made.len())?;
         }
-        scope.charge(STEP_WORK + result.size_hint())?;
+        scope.charge(step_work(&result))?;
         Ok(result)
     })
 }

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use crate::date::{self, Moment};
+use crate::error::{Excerpt, Failure, Outcome};
 use crate::java;
 
 #[derive(Clone)]
@@ -11,6 +13,8 @@ pub(crate) enum Value<'a> {
     Text(Cow<'a, str>),
     Boolean(bool),
     Number(Number),
+    Date(Moment),
+    Instant(Moment),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,6 +62,8 @@ impl<'a> Value<'a> {
             Self::Boolean(truth) => _ = write!(out, "{truth}"),
             Self::Number(Number::Whole(whole)) => out.push_str(itoa::Buffer::new().format(*whole)),
             Self::Number(Number::Decimal(decimal)) => java::write_double(*decimal, out),
+            Self::Date(moment) => date::write_date(*moment, out),
+            Self::Instant(moment) => date::write_instant(*moment, out),
         }
     }
 
@@ -67,21 +73,34 @@ impl<'a> Value<'a> {
         match self {
             Self::Null => 0,
             Self::Text(text) => text.len(),
-            _ => 32,
+            _ => 40,
         }
     }
 
+    /// Text that is no number gives `None`, but digits that overflow must not pass for such text.
     #[inline]
-    pub(crate) fn number(&self) -> Option<Number> {
-        match self {
+    pub(crate) fn number(&self) -> Outcome<Option<Number>> {
+        Ok(match self {
             Self::Null | Self::Boolean(_) => None,
-            Self::Text(text) => java::parse_number(java::trim(text)),
+            Self::Text(text) => {
+                let number = java::parse_number(java::trim(text));
+                if number.is_none() && is_digits(java::trim(text)) {
+                    return Err(Failure::new(format_args!(
+                        "{} does not fit in 64 bits",
+                        Excerpt(text)
+                    )));
+                }
+                number
+            }
             Self::Number(number) => Some(*number),
-        }
+            Self::Date(moment) | Self::Instant(moment) => {
+                Some(Number::Whole(date::millis(*moment)))
+            }
+        })
     }
 
-    pub(crate) fn whole(&self) -> Option<i64> {
-        self.number().map(Number::whole)
+    pub(crate) fn whole(&self) -> Outcome<Option<i64>> {
+        Ok(self.number()?.map(Number::whole))
     }
 
     pub(crate) fn boolean(&self) -> Option<bool> {
@@ -105,6 +124,11 @@ impl<'a> Value<'a> {
             other => other.clone(),
         }
     }
+}
+
+fn is_digits(text: &str) -> bool {
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    !unsigned.is_empty() && unsigned.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 macro_rules! value_from {

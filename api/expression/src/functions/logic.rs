@@ -6,9 +6,9 @@ use super::Kind::{Any, Boolean, Number, Text};
 use super::{Function, function, on_text_or};
 use crate::arguments::Arguments;
 use crate::error::Outcome;
-use crate::java;
 use crate::value::Number::Whole;
 use crate::value::Value;
+use crate::{date, java};
 
 pub(super) const ALL: &[Function] = &[
     function(Any, "isNull", &[], Boolean, |it, _| Ok(it.is_null().into())),
@@ -40,7 +40,8 @@ fn is_empty(value: &Value<'_>) -> bool {
     if let Value::Text(text) = value { java::is_blank(text) } else { value.is_null() }
 }
 
-/// Values of different types are compared as text. Null equals nothing.
+/// Values of different types are compared as text, and a date as its milliseconds. Null
+/// equals nothing.
 fn equals(a: Value<'_>, b: Value<'_>) -> bool {
     match (a, b) {
         (Value::Text(a), Value::Text(b)) => a == b,
@@ -48,6 +49,9 @@ fn equals(a: Value<'_>, b: Value<'_>) -> bool {
         (Value::Text(text), Value::Number(Whole(whole)))
         | (Value::Number(Whole(whole)), Value::Text(text)) => {
             text == itoa::Buffer::new().format(whole)
+        }
+        (Value::Date(moment), other) | (other, Value::Date(moment)) => {
+            equals(date::millis(moment).into(), other)
         }
         (a, b) => a.into_text().zip(b.into_text()).is_some_and(|(a, b)| a == b),
     }
@@ -68,8 +72,8 @@ fn compare<'a>(
     args: Arguments<'a, '_>,
     wanted: fn(Ordering) -> bool,
 ) -> Outcome<Value<'a>> {
-    let Some(left) = subject.number() else { return Ok(false.into()) };
-    let order = args.value(0)?.number().and_then(|right| match (left, right) {
+    let Some(left) = subject.number()? else { return Ok(false.into()) };
+    let order = args.value(0)?.number()?.and_then(|right| match (left, right) {
         (Whole(left), Whole(right)) => Some(left.cmp(&right)),
         _ => left.decimal().partial_cmp(&right.decimal()),
     });

@@ -9,9 +9,9 @@ use crate::value::Number::{Decimal, Whole};
 use crate::value::{self, Value};
 
 pub(super) const ALL: &[Function] = &[
-    function(Number, "toNumber", &[], Number, |it, _| Ok(it.whole().into())),
+    function(Number, "toNumber", &[], Number, |it, _| Ok(it.whole()?.into())),
     function(Number, "toDecimal", &[], Number, |it, _| {
-        Ok(it.number().map(value::Number::decimal).into())
+        Ok(it.number()?.map(value::Number::decimal).into())
     }),
     function(Number, "plus", &[Number], Number, |it, args| {
         calculate(&it, args, |a, b| Some(a.wrapping_add(b)), |a, b| a + b)
@@ -40,8 +40,8 @@ fn calculate<'a>(
     whole: impl FnOnce(i64, i64) -> Option<i64>,
     decimal: impl FnOnce(f64, f64) -> f64,
 ) -> Outcome<Value<'a>> {
-    let Some(left) = subject.number() else { return Ok(Value::Null) };
-    Ok(match (left, args.value(0)?.number()) {
+    let Some(left) = subject.number()? else { return Ok(Value::Null) };
+    Ok(match (left, args.value(0)?.number()?) {
         (_, None) => Value::Null,
         (Whole(left), Some(Whole(right))) => {
             whole(left, right).ok_or_else(|| Failure::new("division by zero"))?.into()
@@ -59,7 +59,7 @@ fn radix(args: Arguments<'_, '_>) -> Outcome<Option<u32>> {
 }
 
 fn to_radix<'a>(subject: Value<'a>, args: Arguments<'a, '_>) -> Outcome<Value<'a>> {
-    let Some((number, radix)) = subject.whole().zip(radix(args)?) else { return Ok(Value::Null) };
+    let Some((number, radix)) = subject.whole()?.zip(radix(args)?) else { return Ok(Value::Null) };
     let base = u64::from(radix);
     let quotients = std::iter::successors(Some(number.unsigned_abs()), |rest| {
         Some(rest / base).filter(|&rest| rest > 0)
@@ -188,10 +188,10 @@ impl Prepare for &'static Method {
 }
 
 fn math<'a>(subject: Value<'a>, args: Arguments<'a, '_>) -> Outcome<Value<'a>> {
-    let Some((method, x)) = args.prepared::<&Method>(0)?.zip(subject.number()) else {
+    let Some((method, x)) = args.prepared::<&Method>(0)?.zip(subject.number()?) else {
         return Ok(Value::Null);
     };
-    let y = args.value(1)?.number();
+    let y = args.value(1)?.number()?;
     if y.is_none() && args.len() > 1 {
         return Ok(Value::Null);
     }

@@ -1,5 +1,8 @@
 //! The table of functions. Each family lists its own, with their types and their code.
 
+mod dates;
+mod encoding;
+mod json;
 mod logic;
 mod math;
 mod search;
@@ -51,7 +54,18 @@ impl Function {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Function> {
-    [logic::ALL, text::ALL, search::ALL, math::ALL, standalone::ALL].into_iter().flatten()
+    [
+        logic::ALL,
+        text::ALL,
+        search::ALL,
+        math::ALL,
+        dates::ALL,
+        encoding::ALL,
+        json::ALL,
+        standalone::ALL,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 /// Every name that can be called.
@@ -75,6 +89,7 @@ pub(crate) enum Kind {
     Text,
     Boolean,
     Number,
+    Date,
     /// Text that is compiled, at once if it is constant.
     Pattern(Preparer),
 }
@@ -82,7 +97,9 @@ pub(crate) enum Kind {
 pub(crate) const REGEX: Kind = Kind::Pattern(erased::<JavaRegex>);
 
 impl Prepare for JavaRegex {
-    const COSTLY: bool = true;
+    fn estimated_size(&self) -> usize {
+        self.estimated_size()
+    }
 
     fn prepare(text: &str) -> Result<Self, String> {
         Self::new(text).map_err(|error| error.to_string())
@@ -94,7 +111,7 @@ impl Kind {
         match self {
             Self::Any | Self::Text | Self::Pattern(_) => true,
             Self::Boolean => matches!(given, Self::Boolean | Self::Text),
-            Self::Number => given != Self::Boolean,
+            Self::Number | Self::Date => given != Self::Boolean,
         }
     }
 
@@ -115,6 +132,7 @@ impl fmt::Display for Kind {
             Self::Any | Self::Text | Self::Pattern(_) => "text",
             Self::Boolean => "true or false",
             Self::Number => "a number",
+            Self::Date => "a date",
         })
     }
 }
@@ -195,4 +213,14 @@ fn edit<'a>(
         Cow::Borrowed(same) if std::ptr::eq(same, owned.as_str()) => owned.into(),
         changed => changed.into_owned().into(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_manual_lists_every_function() {
+        let manual = include_str!("../../../../docs/expression-language.md");
+        let is_listed = |name: &&str| manual.contains(&format!("`{name}("));
+        assert_eq!(super::names().filter(|name| !is_listed(name)).collect::<Vec<_>>(), [""; 0]);
+    }
 }

@@ -7,9 +7,9 @@ use super::logic::test_text;
 use super::{Function, REGEX, edit, function, on_text, on_text_or};
 use crate::arguments::{Arguments, Prepare, erased};
 use crate::error::{EvaluationError, Excerpt, Failure, Outcome};
-use crate::limits::{MAX_PATTERNS, MAX_RESULT, push};
+use crate::limits::{MAX_PATTERN_MEMORY, MAX_RESULT, push};
 use crate::value::Value;
-use crate::{JavaRegex, RegexError, java};
+use crate::{CompileCause, JavaRegex, RegexError, java};
 
 pub(super) const ALL: &[Function] = &[
     function(Text, "startsWith", &[Text], Boolean, |it, args| {
@@ -110,21 +110,26 @@ fn replace_matches<'a>(
 struct Mappings(Vec<(JavaRegex, String)>);
 
 impl Prepare for Mappings {
-    const COSTLY: bool = true;
+    fn estimated_size(&self) -> usize {
+        self.0.iter().map(|(pattern, _)| pattern.estimated_size()).sum()
+    }
 
     fn prepare(text: &str) -> Result<Self, String> {
-        let mut mappings = Vec::new();
+        let (mut mappings, mut size) = (Vec::new(), 0);
         for mapping in text.split(',').map(java::trim).filter(|mapping| !mapping.is_empty()) {
             let mut fields = mapping.split(':');
             let Some((pattern, replacement)) = fields.next().zip(fields.next()) else {
                 return Err(format!("{} is not pattern:replacement", Excerpt(mapping)));
             };
-            if mappings.len() == MAX_PATTERNS {
-                return Err(format!("there are more than {MAX_PATTERNS} patterns"));
+            if java::is_blank(pattern) || java::is_blank(replacement) {
+                continue;
             }
-            if !java::is_blank(pattern) && !java::is_blank(replacement) {
-                mappings.push((JavaRegex::prepare(pattern)?, replacement.into()));
+            let pattern = JavaRegex::prepare(pattern)?;
+            size += pattern.estimated_size();
+            if size > MAX_PATTERN_MEMORY {
+                return Err(CompileCause::PatternsTooLarge.to_string());
             }
+            mappings.push((pattern, replacement.into()));
         }
         Ok(Self(mappings))
     }

@@ -82,9 +82,10 @@ fn evaluate_text<'a>(subject: Value<'a>, args: Arguments<'a, '_>) -> Outcome<Val
             return Ok(text);
         }
         let outer = args.scope;
-        outer.charge(compile_work(&text))?;
+        let compilation = Compilation::new(None);
         let depth = outer.depth + LEVELS;
-        let inner = parser::parse(&text, &Compilation::new(None), depth).map_err(Failure::new)?;
+        let inner = parser::parse(&text, &compilation, depth).map_err(Failure::new)?;
+        outer.charge(compile_work(&text, compilation.pattern_size.get()))?;
         let scope = Scope { depth, state: &|key| (outer.state)(key), ..*outer };
         Ok(inner.text_in(&scope)?.unwrap_or_default().into_owned().into())
     })

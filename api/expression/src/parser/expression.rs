@@ -114,12 +114,12 @@ impl<'t> Parser<'t, '_> {
                 let problem = format!("needs {wanted} as argument {number}, not {}", node.kind());
                 return Err(misused(name, problem, offset));
             }
-            if wanted.preparer().is_some() {
-                self.compilation.count_pattern(offset)?;
-            }
+
             let unusable =
                 |why| misused(name, format!("cannot use argument {number}: {why}"), offset);
-            arguments.push(Argument::new(node, wanted.preparer()).map_err(unusable)?);
+            let argument = Argument::new(node, wanted.preparer()).map_err(unusable)?;
+            self.compilation.count_pattern(argument.prepared_size, offset)?;
+            arguments.push(argument);
         }
         if !signature.allows(arguments.len()) {
             let problem = format!("takes {signature}, not {}", arguments.len());
@@ -186,7 +186,7 @@ impl<'t> Parser<'t, '_> {
     /// Skips white space and comments.
     fn skip_space(&mut self) {
         loop {
-            self.cursor.take_while(|next| matches!(next, ' ' | '\t' | '\r' | '\n'));
+            self.cursor.skip_space();
             let rest = self.cursor.rest();
             let is_comment = rest.starts_with('#') && !rest.starts_with("#{");
             if !is_comment || self.cursor.offset > self.last_line_break {
@@ -198,9 +198,10 @@ impl<'t> Parser<'t, '_> {
 }
 
 fn number(word: &str) -> Option<Value<'static>> {
-    // An argument may end in a point, though an attribute's value may not.
-    let whole_with_point = || word.strip_suffix('.')?.parse().ok().map(|it: i64| it as f64);
-    java::parse_number(word).map(Value::from).or_else(|| whole_with_point().map(Value::from))
+    // An argument may also be written as `5.` or `1e3`, though an attribute's value may not.
+    let is_decimal = word.contains(['.', 'e', 'E']);
+    let decimal = || word.parse::<f64>().ok().filter(|_| is_decimal).map(Value::from);
+    java::parse_number(word).map(Value::from).or_else(decimal)
 }
 
 /// Finds a function that can be called on `subject`, or on none.

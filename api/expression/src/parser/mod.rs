@@ -6,7 +6,7 @@ use std::cell::Cell;
 
 use crate::cursor::Cursor;
 use crate::error::{CompileCause, CompileError, Fault};
-use crate::limits::{MAX_LENGTH, MAX_PATTERNS};
+use crate::limits::{MAX_LENGTH, MAX_PATTERN_MEMORY};
 use crate::parameters::{self, Parameters, Piece};
 use crate::tree::Node;
 
@@ -16,12 +16,12 @@ type Parsed<T> = Result<T, Fault>;
 pub(crate) struct Compilation<'p> {
     parameters: Option<&'p dyn Parameters>,
     length: Cell<usize>,
-    patterns: Cell<usize>,
+    pub(crate) pattern_size: Cell<usize>,
 }
 
 impl<'p> Compilation<'p> {
     pub(crate) fn new(parameters: Option<&'p dyn Parameters>) -> Self {
-        Self { parameters, length: Cell::new(0), patterns: Cell::new(0) }
+        Self { parameters, length: Cell::new(0), pattern_size: Cell::new(0) }
     }
 
     fn count_text(&self, text: &str, offset: usize) -> Parsed<()> {
@@ -29,10 +29,10 @@ impl<'p> Compilation<'p> {
         if self.length.get() > MAX_LENGTH { Err(CompileCause::TooLong.at(offset)) } else { Ok(()) }
     }
 
-    fn count_pattern(&self, offset: usize) -> Parsed<()> {
-        self.patterns.update(|patterns| patterns + 1);
-        let too_many = self.patterns.get() > MAX_PATTERNS;
-        if too_many { Err(CompileCause::TooManyPatterns.at(offset)) } else { Ok(()) }
+    fn count_pattern(&self, size: usize, offset: usize) -> Parsed<()> {
+        self.pattern_size.update(|sum| sum + size);
+        let is_over = self.pattern_size.get() > MAX_PATTERN_MEMORY;
+        if is_over { Err(CompileCause::PatternsTooLarge.at(offset)) } else { Ok(()) }
     }
 }
 
@@ -83,18 +83,35 @@ impl<'t, 'c> Parser<'t, 'c> {
         loop {
             let (start, rest) = (self.cursor.offset, self.cursor.rest());
             let Some(opening) = rest.find("${").filter(|at| start + at < self.last_brace) else {
-                self.plain(rest, start, place, &mut parts)?;
+                let read = if start > 0 { Self::beside_expression } else { Self::plain };
+                read(self, rest, start, place, &mut parts)?;
                 return Ok(parts);
             };
             let before = rest[..opening].trim_end_matches('$');
             let dollars = opening + 1 - before.len();
             // Each pair of dollars is one literal dollar; an odd one out opens an expression.
-            self.plain(&rest[..before.len() + dollars / 2], start, place, &mut parts)?;
+            self.beside_expression(before, start, place, &mut parts)?;
+            parts.push(Node::text("$".repeat(dollars / 2)));
             self.cursor.take(opening + 1 - dollars % 2);
             if dollars % 2 == 1 {
                 parts.push(self.expression()?);
             }
         }
+    }
+
+    /// Next to an expression, NiFi also halves each `$$` that comes before the first `{`.
+    fn beside_expression(
+        &self,
+        text: &str,
+        start: usize,
+        place: Place,
+        parts: &mut Vec<Node>,
+    ) -> Parsed<()> {
+        let unbraced =
+            text.split('{').next().filter(|_| place != Place::Quotes).unwrap_or_default();
+        let (halved, rest) = text.split_at(unbraced.rfind('$').map_or(0, |last| last + 1));
+        parts.push(Node::text(halved.replace("$$", "$")));
+        self.plain(rest, start + halved.len(), place, parts)
     }
 
     fn plain(&self, text: &str, start: usize, place: Place, parts: &mut Vec<Node>) -> Parsed<()> {

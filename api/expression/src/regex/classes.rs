@@ -141,7 +141,7 @@ pub(super) fn property(name: &str, flags: Flags) -> Option<String> {
         let is_plain = bare.chars().all(|next| next.is_ascii_alphabetic() || next == '_');
         let set = format!(r"\p{{{bare}}}");
         let is_known = is_plain && (unprefixed.is_some() || bare.len() <= 2);
-        Some(set).filter(|set| is_known && fancy_regex::Regex::new(set).is_ok())?
+        Some(set).filter(|set| is_known && regex_syntax::parse(set).is_ok())?
     };
     Some(match set.as_str() {
         "[a-z]" | "[A-Z]" if flags.ignore_case => "[A-Za-z]".into(),
@@ -149,4 +149,11 @@ pub(super) fn property(name: &str, flags: Flags) -> Option<String> {
         r"\p{Ll}" | r"\p{Lu}" | r"\p{Lt}" if flags.ignore_case => r"\p{LC}".into(),
         _ => set,
     })
+}
+
+/// Roughly the bytes that a translated set compiles to. Unicode tables are what is large.
+pub(super) fn estimated_size(set: &str) -> usize {
+    let tables = [r"\p", r"\P", r"\w", r"\d"].iter().filter(|name| set.contains(**name)).count();
+    let is_wide = set.contains("[^") || set.contains('.');
+    tables * 40_000 + if is_wide { 2000 } else { 0 } + 16 * set.len()
 }

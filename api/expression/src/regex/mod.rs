@@ -1,6 +1,7 @@
 //! Java's regular expressions.
 
 mod classes;
+mod tokens;
 mod translate;
 
 use std::borrow::Cow;
@@ -12,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 use fancy_regex::{Captures, Regex, RegexBuilder};
 
 use crate::cursor::Cursor;
-use crate::limits::MAX_RESULT;
+use crate::limits::{MAX_PATTERN_MEMORY, MAX_RESULT};
 use translate::Translation;
 
 /// The longest pattern, in bytes.
@@ -71,6 +72,9 @@ impl JavaRegex {
             return Err(RegexError::Unsupported(problem));
         }
         let translation = translate::translate(pattern)?;
+        if translation.size > MAX_PATTERN_MEMORY {
+            return Err(RegexError::Unsupported("it repeats too much to be compiled".into()));
+        }
         let compiled = Compiled { source: pattern.into(), translation, engines: <_>::default() };
         let regex = Self(Arc::new(compiled));
         regex.build(true, false)?;
@@ -85,6 +89,10 @@ impl JavaRegex {
     /// The number of capturing groups.
     pub fn group_count(&self) -> usize {
         self.0.translation.groups.len()
+    }
+
+    pub(crate) fn estimated_size(&self) -> usize {
+        (16 << 10) + self.0.translation.size
     }
 
     /// Whether the whole text matches.
@@ -192,13 +200,25 @@ impl JavaRegex {
         search: impl Fn(&Regex, usize) -> Result<Option<(Range<usize>, T)>, RegexError>,
     ) -> impl Iterator<Item = Result<T, RegexError>> {
         let engine = self.engine(false, text);
-        let mut from = Some(0);
+        let continues = self.0.translation.has_continuation;
+        let mut previous = Some(None::<Range<usize>>);
+        let next = move |previous: Option<Range<usize>>| {
+            let engine = engine.clone()?;
+            let from = previous.as_ref().map_or(0, |previous| previous.end);
+            if previous != Some(from..from) {
+                return search(engine, from);
+            }
+            // `\G` is where a search starts, so `(?<=\G...)` must be tried before stepping on.
+            let here = if continues { search(engine, from)? } else { None };
+            match (here.filter(|found| found.0.start > from), text[from..].chars().next()) {
+                (None, Some(skipped)) => search(engine, from + skipped.len_utf8()),
+                (found, _) => Ok(found),
+            }
+        };
         std::iter::from_fn(move || {
-            let start = from.take()?;
-            let found = engine.clone().and_then(|engine| search(engine, start)).transpose()?;
-            Some(found.map(|(Range { start, end }, item)| {
-                let after_next = || text[end..].chars().next().map(|next| end + next.len_utf8());
-                from = if start < end { Some(end) } else { after_next() };
+            let found = next(previous.take()?).transpose()?;
+            Some(found.map(|(range, item)| {
+                previous = Some(Some(range));
                 item
             }))
         })
@@ -214,7 +234,10 @@ impl JavaRegex {
         let engine = self.0.engines[usize::from(whole)][usize::from(exact)].get_or_init(|| {
             let body = &self.0.translation.patterns[usize::from(exact)];
             let pattern = if whole { format!(r"\A(?:{body})\z") } else { body.clone() };
-            let built = RegexBuilder::new(&pattern).backtrack_limit(BACKTRACK_LIMIT).build();
+            let built = RegexBuilder::new(&pattern)
+                .backtrack_limit(BACKTRACK_LIMIT)
+                .delegate_size_limit(MAX_PATTERN_MEMORY / 2)
+                .build();
             built.map_err(|error| match error {
                 // Its position is in the translation, and would mislead.
                 fancy_regex::Error::ParseError(_, cause) => {

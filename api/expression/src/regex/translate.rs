@@ -8,6 +8,7 @@ use std::fmt::Write;
 
 use super::RegexError;
 use super::classes::{self, Flags};
+use super::tokens::{Quantifier, Step, Token, escape};
 use crate::cursor::Cursor;
 use crate::error::position;
 
@@ -23,6 +24,10 @@ pub(super) struct Translation {
     pub(super) patterns: [String; 2],
     /// The name of each capturing group; empty if it has none.
     pub(super) groups: Vec<Box<str>>,
+    /// Roughly the bytes of the compiled form, with each counted repeat written out.
+    pub(super) size: usize,
+    /// Whether it holds `\G`.
+    pub(super) has_continuation: bool,
     has_end_anchor: bool,
     has_line_anchor: bool,
     has_word_anchor: bool,
@@ -70,16 +75,6 @@ pub(super) fn translate(pattern: &str) -> Result<Translation, RegexError> {
     Ok(translator.out)
 }
 
-type Step<T> = Result<T, &'static str>;
-
-enum Token {
-    /// A character that may have a meaning of its own.
-    Bare(char),
-    Literal(char),
-    /// The letter or digit after a backslash, where that does not spell a character.
-    Escape(char),
-}
-
 struct Translator<'t> {
     cursor: Cursor<'t>,
     flags: Flags,
@@ -98,14 +93,17 @@ impl Translator<'_> {
         self.out.patterns[1].push_str(exact);
     }
 
-    /// Translates up to the end of the current group or, at depth 0, of the pattern.
-    fn sequence(&mut self, depth: usize) -> Step<()> {
+    /// Translates up to the end of the current group or, at depth 0, of the pattern, and returns
+    /// whether that can match any text.
+    fn sequence(&mut self, depth: usize) -> Step<bool> {
+        let mut any_has_width = false;
         loop {
             let start = self.out.patterns.each_ref().map(String::len);
+            let size_before = self.out.size;
             let has_width = match self.token()? {
-                None if depth == 0 => return Ok(()),
+                None if depth == 0 => return Ok(any_has_width),
                 None => return Err("a group is not closed"),
-                Some(Token::Bare(')')) if depth > 0 => return Ok(()),
+                Some(Token::Bare(')')) if depth > 0 => return Ok(any_has_width),
                 Some(Token::Bare(')')) => return Err("a \")\" closes no group"),
                 Some(Token::Bare('*' | '+' | '?' | '{')) => return Err("nothing to repeat"),
                 Some(Token::Bare('|')) => {
@@ -123,14 +121,20 @@ impl Translator<'_> {
                 }
                 Some(token) => {
                     let atom = self.atom(token, depth)?;
+                    self.out.size = size_before.saturating_add(classes::estimated_size(&atom));
                     self.emit(&atom);
                     true
                 }
             };
+            any_has_width |= has_width;
             match self.quantifier()? {
-                Some((_, quantifier)) if has_width => self.emit(&quantifier),
+                Some(Quantifier { text, copies, .. }) if has_width => {
+                    let size = (self.out.size - size_before).saturating_mul(copies.max(1) as usize);
+                    self.out.size = size_before.saturating_add(size);
+                    self.emit(&text);
+                }
                 // The target refuses to repeat an assertion, which can only make it optional.
-                Some((0, _)) => {
+                Some(Quantifier { minimum: 0, .. }) => {
                     for (pattern, start) in self.out.patterns.iter_mut().zip(start) {
                         pattern.insert_str(start, "(?:");
                         pattern.push_str("|)");
@@ -177,6 +181,7 @@ impl Translator<'_> {
     }
 
     fn anchor(&mut self, anchor: char) {
+        self.out.has_continuation |= anchor == 'G';
         let Flags { multiline, unix_lines, unicode_classes, .. } = self.flags;
         let (line_break, last_break, guard) = match unix_lines {
             true => (r"\n", r"\n".into(), ""),
@@ -242,36 +247,28 @@ impl Translator<'_> {
         };
         self.emit("(");
         self.emit(opening);
-        let inside = self.out.patterns[0].len();
-        self.sequence(depth)?;
-        let is_empty = self.out.patterns[0].len() == inside;
+        let has_width = self.sequence(depth)?;
         self.emit(")");
         self.flags = outer;
-        Ok(Some(look_around.is_none() && !is_empty))
+        Ok(Some(look_around.is_none() && has_width))
     }
 
-    /// Reads a quantifier, if one follows: its minimum and its translation.
-    fn quantifier(&mut self) -> Step<Option<(u32, String)>> {
+    fn quantifier(&mut self) -> Step<Option<Quantifier>> {
         self.skip_ignored();
         let Some(mark @ ('*' | '+' | '?' | '{')) = self.cursor.peek().filter(|_| !self.quoting)
         else {
             return Ok(None);
         };
         self.cursor.next();
-        let (minimum, mut text) = if mark == '{' {
-            const MALFORMED: &str = "expected {n}, {n,} or {n,m} with n up to m";
-            let counts = self.cursor.take_until("}").ok_or(MALFORMED)?;
-            let (low, high) = counts.split_once(',').unwrap_or((counts, ""));
-            let count = |text: &str| text.parse::<u32>().ok().filter(|_| !text.starts_with('+'));
-            let is_in_order =
-                |low: &u32| high.is_empty() || count(high).is_some_and(|it| it >= *low);
-            (count(low).filter(is_in_order).ok_or(MALFORMED)?, format!("{{{counts}}}"))
-        } else {
-            (u32::from(mark == '+'), mark.to_string())
-        };
+        let mut quantifier = match mark {
+            '{' => self.cursor.take_until("}").and_then(Quantifier::counted),
+            _ => Some(Quantifier { text: mark.into(), minimum: (mark == '+').into(), copies: 1 }),
+        }
+        .ok_or("expected {n}, {n,} or {n,m} with n up to m")?;
         self.skip_ignored();
-        text.extend(["?", "+"].into_iter().find(|mode| !self.quoting && self.cursor.eat(mode)));
-        Ok(Some((minimum, text)))
+        let mode = ["?", "+"].into_iter().find(|mode| !self.quoting && self.cursor.eat(mode));
+        quantifier.text.extend(mode);
+        Ok(Some(quantifier))
     }
 
     /// Translates a class whose `[` has been read.
@@ -296,6 +293,8 @@ impl Translator<'_> {
                     if high < low {
                         return Err("a range runs backwards");
                     }
+                    // The target unescapes a colon, and would then read `[:alpha:]` as a name.
+                    set += if low == ':' && set.len() == opening { ":-:" } else { "" };
                     self.push_range(&mut set, low, high);
                 }
             }
@@ -372,31 +371,4 @@ impl Translator<'_> {
             Some(bare) => Token::Bare(bare),
         }))
     }
-}
-
-/// Reads what follows a backslash.
-fn escape(cursor: &mut Cursor<'_>) -> Step<Token> {
-    let code = match cursor.next().ok_or("the pattern ends in a backslash")? {
-        't' => Some(0x09),
-        'n' => Some(0x0a),
-        'f' => Some(0x0c),
-        'r' => Some(0x0d),
-        'a' => Some(0x07),
-        'e' => Some(0x1b),
-        'c' => cursor.next().map(|letter| u32::from(letter) ^ 0x40),
-        '0' => {
-            let mut room =
-                if cursor.rest().starts_with(['0', '1', '2', '3']) { 0..3 } else { 0..2 };
-            let digits = cursor.take_while(|next| next.is_digit(8) && room.next().is_some());
-            u32::from_str_radix(digits, 8).ok()
-        }
-        'x' if cursor.eat("{") => {
-            cursor.take_until("}").and_then(|digits| u32::from_str_radix(digits, 16).ok())
-        }
-        'x' => cursor.take_hex(2),
-        'u' => cursor.take_utf16_escape().map(u32::from),
-        other if other.is_ascii_alphanumeric() => return Ok(Token::Escape(other)),
-        other => Some(other.into()),
-    };
-    code.and_then(char::from_u32).map(Token::Literal).ok_or("an escape names no character")
 }

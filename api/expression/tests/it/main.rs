@@ -1,7 +1,14 @@
 //! The Expression Language, through its public API.
 #![allow(clippy::unwrap_used)]
 
+mod dates;
+mod encoding;
 mod functions;
+mod json;
+mod limits;
+mod parameters;
+mod regex;
+mod syntax;
 
 use stoplog_api::{FlowFile, FlowFileRecord};
 use stoplog_expression::Template;
