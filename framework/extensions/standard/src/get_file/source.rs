@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
-use stoplog_api::{FlowFile, ProcessError, ProcessSession, SizeLimits, Transit};
+use stoplog_api::{ContentRange, FlowFile, ProcessError, ProcessSession, SizeLimits, Transit};
 use stoplog_storage::{Disk, Metadata, OpenMode, StorageError};
 
 use super::memory::digest;
@@ -12,6 +12,8 @@ use crate::common::SUCCESS;
 use crate::file_text::{self, AccountNames, format_mode, format_time};
 
 const BLOCK: usize = 256 * 1024;
+/// Weighs as much as the one that a FlowFile will get.
+const ANY_UUID: &str = "00000000-0000-0000-0000-000000000000";
 
 /// Why a file does not become a FlowFile just now.
 pub(super) enum Setback {
@@ -91,7 +93,8 @@ impl Importer {
         Self { disk, limits, absolute_root, zone, accounts, buffer }
     }
 
-    /// Adds the file to the session, or after a setback leaves the session as it was.
+    /// Adds the file to the session. A FlowFile is created only once all of the file has been
+    /// read, so that a trigger that takes nothing is seen to have created nothing.
     pub(super) fn import(
         &mut self,
         session: &mut dyn ProcessSession,
@@ -99,56 +102,46 @@ impl Importer {
         subdirectory: &str,
         name: &str,
     ) -> Result<(), Setback> {
-        let directory = self.absolute_root.join(subdirectory);
-        let mut flowfile =
-            self.create(session, &source.metadata, &directory, subdirectory, name)?;
-        if let Err(setback) = self.copy(session, source, &mut flowfile) {
+        let directory = self.absolute_root.join(subdirectory).join("");
+        let mut attributes = self.describe(&source.metadata);
+        attributes.extend([
+            (FlowFile::FILENAME, name.to_owned()),
+            (FlowFile::PATH, format!("{subdirectory}/")),
+            ("absolute.path", directory.display().to_string()),
+        ]);
+        let attributes: Vec<_> = attributes.iter().map(|(name, value)| (*name, &**value)).collect();
+        let weighed = attributes.iter().copied().chain([(FlowFile::UUID, ANY_UUID)]).collect();
+        self.limits.check(&weighed, source.metadata.len).map_err(ProcessError::from)?;
+
+        let content = self.copy(session, source)?;
+        let mut flowfile = session.create(&attributes)?;
+        if let Err(cause) = session.set_content(&mut flowfile, content) {
             session.remove(flowfile)?;
-            return Err(setback);
+            return Err(cause.into());
         }
         session.report(&flowfile, Transit::Receive, &file_text::uri(&directory.join(name)));
         Ok(session.transfer(flowfile, SUCCESS)?)
     }
 
-    fn create(
-        &mut self,
-        session: &mut dyn ProcessSession,
-        file: &Metadata,
-        directory: &Path,
-        subdirectory: &str,
-        name: &str,
-    ) -> Result<FlowFile, ProcessError> {
-        let (owner, group) = self.accounts.of(file.owner, file.group);
-        let (path, absolute_path) = (format!("{subdirectory}/"), directory.join(""));
-        let (absolute_path, permissions) =
-            (absolute_path.to_string_lossy(), format_mode(file.mode));
+    fn describe(&mut self, file: &Metadata) -> Vec<(&'static str, String)> {
+        let (owner, group) = self.accounts.of(file.owner, file.group).clone();
         let times = [
             ("file.creationTime", file.created.unwrap_or(file.modified)),
             ("file.lastAccessTime", file.accessed),
             ("file.lastModifiedTime", file.modified),
         ];
-        let times = times.map(|(name, time)| (name, format_time(time, &self.zone)));
-        let mut attributes = vec![
-            (FlowFile::FILENAME, name),
-            (FlowFile::PATH, &path),
-            ("absolute.path", &absolute_path),
-            ("file.owner", owner),
-            ("file.group", group),
-            ("file.permissions", &permissions),
-        ];
-        attributes.extend(times.iter().filter_map(|(name, time)| Some((*name, time.as_deref()?))));
-        session.create(&attributes)
+        (times.into_iter().filter_map(|(name, time)| Some((name, format_time(time, &self.zone)?))))
+            .chain([("file.owner", owner), ("file.group", group)])
+            .chain([("file.permissions", format_mode(file.mode))])
+            .collect()
     }
 
     fn copy(
         &mut self,
         session: &mut dyn ProcessSession,
         source: &Source,
-        flowfile: &mut FlowFile,
-    ) -> Result<(), Setback> {
-        let size = source.metadata.len;
-        self.limits.check(&flowfile.attributes, size).map_err(ProcessError::from)?;
-        let file = self.disk.open(&source.path, OpenMode::Read)?;
+    ) -> Result<Option<ContentRange>, Setback> {
+        let (file, size) = (self.disk.open(&source.path, OpenMode::Read)?, source.metadata.len);
         let mut writer = session.new_content()?;
         for offset in (0..size).step_by(BLOCK) {
             let block = &mut self.buffer[..(size - offset).min(BLOCK as u64) as usize];
@@ -160,6 +153,6 @@ impl Importer {
         if !source.is_unchanged(&self.disk)? {
             return Err(Setback::Changed);
         }
-        Ok(session.set_content(flowfile, writer.finish()?)?)
+        Ok(writer.finish()?)
     }
 }
