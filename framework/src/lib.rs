@@ -1,1 +1,48 @@
 //! Stoplog's engine: configuration, queues, process sessions and scheduling.
+//!
+//! A [`Node`] owns a data directory and runs one flow in it. Fill an
+//! [`ExtensionRegistry`](stoplog_api::ExtensionRegistry) with the processors that the flow uses.
+//!
+//! ```
+//! use stoplog_api::ExtensionRegistry;
+//! use stoplog_framework::{ApplyOptions, Node, Settings};
+//!
+//! # let dir = tempfile::tempdir()?;
+//! let registry = ExtensionRegistry::default();
+//! let flow = stoplog_versioned_flow::read_yaml(
+//!     "flow.yaml",
+//!     "flowContents: {name: Empty, funnels: [{name: Parked}]}",
+//!     &registry,
+//! )?;
+//!
+//! let node = Node::open(Settings::new(dir.path()), registry, |_progress| {})?;
+//! node.apply(flow, ApplyOptions::default())?;
+//! node.resume();
+//! assert!(node.status().connections.is_empty());
+//! node.shut_down()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod clock;
+mod connection;
+mod controller;
+mod engine;
+mod error;
+mod event;
+mod guard;
+mod node;
+pub mod repository;
+mod run;
+mod scheduler;
+mod session;
+mod settings;
+mod status;
+
+pub use controller::{Applied, ApplyOptions, Edit};
+pub use error::{EditError, NodeError};
+pub use node::Node;
+pub use settings::{Settings, SettingsError};
+pub use status::{
+    ConnectionStatus, HeldStatus, NodeStatus, ProcessorState, ProcessorStatus, VolumeStatus,
+};
+pub use stoplog_repository_wal::Progress;

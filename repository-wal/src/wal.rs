@@ -23,6 +23,13 @@ pub enum Durability {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position(pub(crate) u64);
 
+impl Position {
+    /// A position that only a later commit reaches.
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
 /// An open log. Clones share it, and dropping the last one [closes](Self::close) it.
 pub struct Wal<R: Record> {
     pub(crate) shared: Arc<Shared<R>>,

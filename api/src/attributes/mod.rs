@@ -52,6 +52,12 @@ impl Attributes {
         allocation(&self.base) + self.overlay.as_ref().map_or(0, allocation)
     }
 
+    /// The part of [`heap_size`](Self::heap_size) that `other` keeps alive too.
+    #[inline]
+    pub fn heap_shared_with(&self, other: &Self) -> usize {
+        if Arc::ptr_eq(&self.base, &other.base) { self.base.len() } else { 0 }
+    }
+
     /// These attributes with `name` set to `value`.
     #[must_use]
     pub fn with(&self, name: &str, value: &str) -> Self {

@@ -66,6 +66,10 @@ pub struct VersionedProcessGroup {
     /// The swap budget of connections that set none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_metadata_heap_swap_budget: Option<DataSize>,
+    /// The most attributes and content that the sources in this group, and in those inside it,
+    /// may have queued together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_quota: Option<DataSize>,
     /// Its processors.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub processors: Vec<VersionedProcessor>,

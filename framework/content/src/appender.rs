@@ -40,9 +40,15 @@ pub(crate) struct Appender {
     /// Copies from `open`, so that a reader of flushed items need not wait for a writer.
     open_number: AtomicU64,
     open_flushed: AtomicU64,
+    /// How far below the most that a pack is full.
+    pack_shortfall: AtomicU64,
 }
 
 impl Appender {
+    pub(crate) fn set_pack_size(&self, bytes: u64) {
+        self.pack_shortfall.store(MAX_PACK_BYTES.saturating_sub(bytes), SeqCst);
+    }
+
     /// Adds an item of `length` bytes, whose unsealed frames `fill` appends.
     pub(crate) fn append(
         &self,
@@ -53,7 +59,8 @@ impl Appender {
         directory.check_writable()?;
         let (stored, mut guard) = (blocks::stored_len(length), self.open.lock());
         if let Some(open) = &mut *guard {
-            let full = open.items == MAX_ITEMS || open.end() + stored > MAX_PACK_BYTES;
+            let pack_size = MAX_PACK_BYTES - self.pack_shortfall.load(SeqCst);
+            let full = open.items == MAX_ITEMS || open.end() + stored > pack_size;
             if full || open.unflushed.len() as u64 + stored > MAX_UNFLUSHED {
                 self.write(directory, open)?;
             }

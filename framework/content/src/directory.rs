@@ -1,7 +1,7 @@
 //! The packs that exist, their sizes, and what of them is not durable yet.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
@@ -37,7 +37,8 @@ pub(crate) struct PackDirectory {
     sync_turn: Mutex<()>,
     name_sync_turn: Mutex<()>,
     failed_sync: OnceLock<StorageError>,
-    _lock: DirectoryLock,
+    closed: AtomicBool,
+    lock: Mutex<Option<DirectoryLock>>,
 }
 
 impl PackDirectory {
@@ -67,7 +68,8 @@ impl PackDirectory {
             sync_turn: Mutex::new(()),
             name_sync_turn: Mutex::new(()),
             failed_sync: OnceLock::new(),
-            _lock: lock,
+            closed: AtomicBool::new(false),
+            lock: Mutex::new(Some(lock)),
         };
         for pack in packs {
             directory.set_size(pack, directory.disk.metadata(&directory.path_of(pack))?.len);
@@ -214,7 +216,15 @@ impl PackDirectory {
         ContentError::SyncFailed(self.failed_sync.get_or_init(|| cause).clone())
     }
 
+    pub(crate) fn close(&self) {
+        self.closed.store(true, Relaxed);
+        self.lock.lock().take();
+    }
+
     pub(crate) fn check_writable(&self) -> Result<(), ContentError> {
+        if self.closed.load(Relaxed) {
+            return Err(ContentError::Closed);
+        }
         self.failed_sync.get().map_or(Ok(()), |cause| Err(ContentError::SyncFailed(cause.clone())))
     }
 }

@@ -15,6 +15,9 @@ pub enum ContentError {
     /// A sync has failed, so the store takes no more writes until it is opened again.
     #[error("the content repository stopped writing after a failed sync: {0}")]
     SyncFailed(StorageError),
+    /// The store was closed.
+    #[error("the content repository is closed")]
+    Closed,
     /// The range does not lie within its item.
     #[error("{} bytes from offset {} are not within content of {} bytes", .0.size, .0.start, .0.claim.length)]
     OutOfRange(ContentRange),
@@ -45,7 +48,7 @@ impl From<ContentError> for io::Error {
         let kind = match &error {
             ContentError::Storage(cause) | ContentError::SyncFailed(cause) => cause.io_kind(),
             ContentError::OutOfRange(_) => Some(io::ErrorKind::InvalidInput),
-            ContentError::NotDurable(_) => Some(io::ErrorKind::Other),
+            ContentError::NotDurable(_) | ContentError::Closed => Some(io::ErrorKind::Other),
         };
         Self::new(kind.unwrap_or(io::ErrorKind::InvalidData), error)
     }

@@ -19,7 +19,8 @@ use crate::{ContentError, ItemReader, ItemWriter, Written};
 
 /// A shared handle to a directory of packs. It runs no thread of its own.
 ///
-/// The directory stays locked until the last handle and the last [`ItemWriter`] are dropped.
+/// The directory stays locked until it is [closed](Self::close), or until the last handle and the
+/// last [`ItemWriter`] are dropped.
 #[derive(Clone)]
 pub struct ContentStore(pub(crate) Arc<Shared>);
 
@@ -40,6 +41,22 @@ impl ContentStore {
             open_packs: OpenPacks::default(),
             watched: Mutex::default(),
         })))
+    }
+
+    /// Refuses all further writes and unlocks the directory, even if handles remain.
+    pub fn close(&self) {
+        self.0.directory.close();
+    }
+
+    /// Why the store takes no more writes, if it does not.
+    pub fn failure(&self) -> Option<ContentError> {
+        self.0.directory.check_writable().err()
+    }
+
+    /// Lowers the size at which a pack of small items is full from its default of 16 MiB. Space is
+    /// freed a pack at a time, so a small volume needs small packs.
+    pub fn set_pack_size(&self, bytes: u64) {
+        self.0.appender.set_pack_size(bytes);
     }
 
     /// The numbers of all packs, in rising order.

@@ -76,6 +76,7 @@ records! {
         "defaultBackPressureDataSizeThreshold" => default_back_pressure_data_size_threshold,
         "defaultFlowFileExpiration" => default_flow_file_expiration,
         "defaultMetadataHeapSwapBudget" => default_metadata_heap_swap_budget,
+        "storageQuota" => storage_quota,
         "position" => position,
         OTHER_FIELDS => other,
     }

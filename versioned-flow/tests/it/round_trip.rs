@@ -119,6 +119,7 @@ impl Maker {
                 default_back_pressure_data_size_threshold: self.maybe(Self::size),
                 default_flow_file_expiration: self.maybe(Self::period),
                 default_metadata_heap_swap_budget: self.maybe(Self::size),
+                storage_quota: self.maybe(Self::size),
                 ..Default::default()
             }),
             1 => Component::Service(VersionedControllerService {

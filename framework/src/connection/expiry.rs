@@ -1,0 +1,65 @@
+//! Dropping FlowFiles that have outlived their connection's expiration.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use stoplog_swap::Taken;
+
+use super::Connection;
+use crate::engine::Engine;
+use crate::event::{Event, EventKind};
+use crate::repository::{Queued, Transaction};
+use crate::scheduler::{Next, Task, TaskHandle};
+use crate::{NodeError, clock};
+
+const SWEEP_PAUSES: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(30));
+
+/// Drops taken FlowFiles, or returns them to the queue if that cannot be committed.
+pub(crate) fn expire(
+    engine: &Engine,
+    connection: &Connection,
+    expired: Vec<Taken<Queued>>,
+) -> Result<(), NodeError> {
+    let (mut transaction, time) = (Transaction::default(), clock::now());
+    for Taken { item: Queued(flowfile), receipt, .. } in &expired {
+        transaction.remove(flowfile, *receipt);
+        let (kind, component, id) = (EventKind::Expire, connection.number(), flowfile.id);
+        transaction.event(Event { kind, time, component, flowfile: id, parent: id, detail: "" });
+    }
+    let result = engine.commit(&mut transaction);
+    match result {
+        Ok(_) => connection.acknowledge(expired.iter().map(|taken| taken.receipt)),
+        Err(_) => connection.requeue(expired.into_iter().map(|t| (t.item.0, t.receipt))),
+    }
+    result.map(drop)
+}
+
+/// Expires what no destination comes to take. It sleeps while the connection is empty.
+pub(crate) struct Sweeper {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) connection: Arc<Connection>,
+}
+
+impl Task for Sweeper {
+    fn run(self: Arc<Self>, handle: &TaskHandle) -> Next {
+        let Self { engine, connection } = &*self;
+        let Some(lifetime) = connection.settings().queue.expiration else {
+            return Next::Sleep(None);
+        };
+        let mut committed = Ok(());
+        let read = connection.queue().take_expired(clock::now(), |expired| {
+            committed = expire(engine, connection, expired);
+            committed.is_ok()
+        });
+        if let Err(error) = committed.and(read.map_err(NodeError::from)) {
+            tracing::warn!("{}: cannot expire FlowFiles: {error}", connection.settings().label);
+        }
+        if connection.is_empty() {
+            connection.arrivals.register(handle);
+            if connection.is_empty() {
+                return Next::Sleep(None);
+            }
+        }
+        Next::Sleep(Some(clock::after((lifetime / 2).clamp(SWEEP_PAUSES.0, SWEEP_PAUSES.1))))
+    }
+}

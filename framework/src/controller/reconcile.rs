@@ -1,0 +1,98 @@
+//! Bringing what runs in line with the flow.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use stoplog_api::flow::Component;
+
+use super::services::Recipe;
+use super::topology::{Topology, connection_settings};
+use super::{Controller, Editor, Flow, Live, Part, Problems};
+use crate::clock;
+use crate::connection::Sweeper;
+use crate::run::{Run, RunConfig};
+
+/// How long an edit waits to see whether the processors that it starts come up.
+const START_PATIENCE: Duration = Duration::from_secs(2);
+
+impl Controller {
+    pub(super) fn reconcile(&self, editor: &mut Editor, flow: Arc<Flow>, problems: Arc<Problems>) {
+        let engine = &self.engine;
+        let should_run = |part: &&Arc<Part>| {
+            let started = part.started || matches!(part.component, Component::Funnel(_));
+            editor.running && started && !problems.contains_key(part.component.identifier())
+        };
+        let recipe = |part: &Part| Recipe::of(&flow, part.component.identifier(), &engine.registry);
+        let wanted = flow.present().filter(should_run).filter_map(|p| Some((p.number, recipe(p)?)));
+        let wanted: BTreeMap<_, _> = wanted.collect();
+
+        // One that is only stopped may take its time. One that is replaced or removed may not.
+        let mut runs = self.live().runs.clone();
+        let outdated = runs.extract_if(.., |number, (run, recipe)| {
+            let current = wanted.get(number) == Some(recipe) && !run.is_stopping_or_stopped();
+            if !current {
+                run.stop();
+            }
+            let is_gone = flow.parts.get(number).is_none_or(|part| part.removed_as.is_some());
+            !current && (wanted.contains_key(number) || is_gone)
+        });
+        let outdated: Vec<_> = outdated.map(|(_, (run, _))| run).collect();
+        self.await_stops(outdated.iter());
+        self.configure_connections(editor, &flow);
+
+        let mut started = Vec::new();
+        for (number, recipe) in wanted.into_iter().filter(|(number, _)| !runs.contains_key(number))
+        {
+            started.extend(self.new_run(number, &recipe).map(|run| (number, (run, recipe))));
+        }
+        runs.extend(started.iter().cloned());
+        let topology = Topology::new(&flow, engine);
+        for (number, (run, _)) in runs.iter().filter(|(_, (run, _))| !run.is_stopping_or_stopped())
+        {
+            *run.account.quotas.lock() = topology.quotas(*number);
+            run.rewire(topology.wiring(*number, &run.config));
+        }
+        *self.live.write() = Arc::new(Live { flow, problems, runs });
+        let deadline = clock::after(START_PATIENCE);
+        started.iter().for_each(|(_, (run, _))| run.await_start(deadline));
+    }
+
+    fn configure_connections(&self, editor: &mut Editor, flow: &Flow) {
+        let engine = &self.engine;
+        let has_queue = |part: &&Arc<Part>| {
+            matches!(part.component, Component::Connection(_) | Component::Processor(_))
+        };
+        for part in flow.parts.values().filter(has_queue) {
+            let settings = connection_settings(flow, part, &engine.settings);
+            let (connection, expires) = (engine.connection(part.number), settings.queue.expiration);
+            if *connection.settings() != settings {
+                connection.configure(settings);
+            }
+            if editor.running && expires.is_some() {
+                let sweeper = || Arc::new(Sweeper { engine: Arc::clone(engine), connection });
+                let add = || engine.scheduler.add(sweeper(), 1);
+                editor.sweepers.entry(part.number).or_insert_with(add).wake();
+            }
+        }
+    }
+
+    fn new_run(&self, number: u32, recipe: &Arc<Recipe>) -> Option<Arc<Run>> {
+        let config = RunConfig::of(&recipe.component, &self.engine.registry)?;
+        let (services, engine, own) = (self.services.clone(), self.engine.clone(), recipe.clone());
+        let configure = Box::new(move || services.configure(&own, &engine.registry));
+        let names = (number, recipe.component.identifier(), recipe.label.clone());
+        Some(Run::new(&self.engine, names, config, configure))
+    }
+
+    /// Gives runs that have been told to stop the grace period, and terminates those that hang.
+    pub(super) fn await_stops<'a>(&self, runs: impl Iterator<Item = &'a Arc<Run>>) {
+        let grace = self.engine.settings.shutdown_grace;
+        let deadline = clock::after(grace.duration());
+        for run in runs.filter(|run| !run.await_stop(deadline)) {
+            let label = run.label();
+            tracing::warn!("{label} has not stopped within {grace}; its work is rolled back");
+            run.terminate();
+        }
+    }
+}

@@ -1,0 +1,65 @@
+use std::sync::Arc;
+
+use stoplog_api::ProcessError;
+use stoplog_api::codec::DecodeError;
+use stoplog_content::ContentError;
+use stoplog_repository_wal::WalError;
+use stoplog_storage::StorageError;
+use stoplog_swap::SwapError;
+
+use crate::SettingsError;
+
+/// Why a node could not be opened, or its repositories could not do something.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum NodeError {
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    #[error(transparent)]
+    Journal(#[from] WalError),
+    #[error(transparent)]
+    Swap(#[from] SwapError),
+    #[error(transparent)]
+    Content(#[from] ContentError),
+    #[error(transparent)]
+    Decode(#[from] DecodeError),
+    #[error("the stored flow cannot be read: {0}")]
+    StoredFlow(Arc<serde_json::Error>),
+    #[error("cannot start a thread: {0}")]
+    Thread(Arc<std::io::Error>),
+}
+
+impl From<NodeError> for ProcessError {
+    fn from(error: NodeError) -> Self {
+        Self::repository(error)
+    }
+}
+
+/// Why the flow was left as it was.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum EditError {
+    /// No component has this identifier, or it is not of the kind that was needed.
+    #[error("the flow has no {kind} '{identifier}'")]
+    NotFound {
+        /// What was looked for.
+        kind: &'static str,
+        /// Its identifier.
+        identifier: String,
+    },
+    /// The flow would not hold together, or a component that should start is invalid.
+    #[error("{}", .0.join("\n"))]
+    Invalid(Vec<String>),
+    /// Applying the flow would undo edits that were made on the node.
+    #[error("the flow has been edited on this node since a file was last applied")]
+    WouldDiscardEdits,
+    /// These removed components hold FlowFiles or state.
+    #[error("the new flow no longer has:\n{}", .0.iter().map(|what| format!("  {what}")).collect::<Vec<_>>().join("\n"))]
+    WouldStrand(Vec<String>),
+    /// The edit could not be stored.
+    #[error(transparent)]
+    Node(#[from] NodeError),
+}

@@ -1,0 +1,129 @@
+//! The node: a data directory, and the flow that runs in it.
+
+mod held;
+mod report;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use stoplog_api::ExtensionRegistry;
+use stoplog_api::flow::FlowSnapshot;
+use stoplog_repository_wal::Progress;
+
+use crate::controller::{Controller, Flow};
+use crate::engine::Engine;
+use crate::guard::Guard;
+use crate::repository::Repository;
+use crate::scheduler::Scheduler;
+use crate::{Applied, ApplyOptions, Edit, EditError, NodeError, Settings};
+
+/// A running engine. Dropping it [shuts it down](Self::shut_down).
+pub struct Node {
+    engine: Arc<Engine>,
+    controller: Controller,
+}
+
+impl Node {
+    /// Locks the data directory and recovers what is in it. Nothing runs until
+    /// [`resume`](Self::resume), so a flow can be applied first.
+    pub fn open(
+        mut settings: Settings,
+        registry: ExtensionRegistry,
+        progress: impl FnMut(Progress),
+    ) -> Result<Self, NodeError> {
+        settings.check()?;
+        let guard = Guard::open(&mut settings)?;
+        let (repository, stored_flow) = Repository::open_with_flow(&settings, progress)?;
+        repository.content().set_pack_size(guard.pack_size());
+        let flow = Flow::read(stored_flow)?;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let engine = Arc::new(Engine {
+            scheduler: Scheduler::start(settings.workers.unwrap_or(2 * cores))?,
+            size_limits: settings.size_limits(),
+            settings,
+            registry,
+            repository,
+            guard,
+            connections: Default::default(),
+            commits: Default::default(),
+        });
+        Ok(Self { controller: Controller::new(Arc::clone(&engine), flow), engine })
+    }
+
+    /// The settings in force, which on a small volume may be lower than those that were given.
+    pub fn settings(&self) -> &Settings {
+        &self.engine.settings
+    }
+
+    /// Turns the node's flow into this one, in one durable step, unless it is the one that was
+    /// last applied. Either way it starts each of its processors and ports that is not disabled.
+    pub fn apply(&self, flow: FlowSnapshot, options: ApplyOptions) -> Result<Applied, EditError> {
+        self.controller.apply(flow, options)
+    }
+
+    /// Makes these edits, all or none, and returns once they are durable and have taken effect.
+    pub fn edit(&self, edits: impl IntoIterator<Item = Edit>) -> Result<(), EditError> {
+        self.controller.edit(edits.into_iter().collect())
+    }
+
+    /// Stops a processor without waiting for its tasks. What they had taken returns to its queues,
+    /// and they can commit nothing more.
+    pub fn terminate(&self, identifier: &str) -> Result<(), EditError> {
+        let stopped = self.edit([Edit::Stop(identifier.to_owned())]);
+        let live = self.controller.live();
+        if let Some(run) = live.flow.get(identifier).and_then(|part| live.run(part.number)) {
+            run.terminate();
+        }
+        stopped
+    }
+
+    /// Runs the components that are started.
+    pub fn resume(&self) {
+        self.controller.set_running(true);
+    }
+
+    /// The flow as it is now.
+    pub fn flow(&self) -> FlowSnapshot {
+        self.controller.live().flow.snapshot()
+    }
+
+    /// The number of the flow's last edit; 0 if the node has never had a flow.
+    pub fn revision(&self) -> u64 {
+        self.controller.live().flow.head.revision
+    }
+
+    /// Whether the polling sources have found nothing new and nothing more can move.
+    pub fn is_idle(&self) -> bool {
+        let commits = || self.engine.commits.load(SeqCst);
+        let (before, live) = (commits(), self.controller.live());
+        // Twice, as FlowFiles are committed a moment before they are queued for the next run.
+        (0..2).all(|_| live.runs().all(|run| run.is_idle())) && commits() == before
+    }
+
+    /// Why the node can commit nothing more, if a sync has failed. Shutting it down and opening it
+    /// again recovers from what is durable.
+    pub fn failure(&self) -> Option<NodeError> {
+        let repository = &self.engine.repository;
+        let journal = repository.journal().failure().map(NodeError::from);
+        journal.or_else(|| repository.content().failure().map(NodeError::from))
+    }
+
+    /// The repositories, for maintenance and for measuring.
+    pub fn repository(&self) -> &Repository {
+        &self.engine.repository
+    }
+
+    /// Stops all components, terminating those that outlast the grace period, then syncs and
+    /// unlocks the data directory. They stay started in the flow.
+    pub fn shut_down(&self) -> Result<(), NodeError> {
+        self.controller.set_running(false);
+        self.engine.scheduler.stop();
+        self.engine.repository.close()
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        let _ = self.shut_down();
+    }
+}

@@ -1,0 +1,190 @@
+//! Whether a processor has work, and what it waits for if not.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use stoplog_api::{Activation, Millis};
+use stoplog_swap::Readiness;
+
+use super::wiring::{Pressure, Wiring};
+use super::{Intake, Phase, Run};
+use crate::clock;
+use crate::connection::Connection;
+use crate::scheduler::TaskHandle;
+
+/// Nothing says when another program frees space, so a paused source looks this often.
+const STORAGE_RECHECK: Duration = Duration::from_millis(100);
+
+pub(crate) enum Wait {
+    /// For FlowFiles.
+    Input,
+    /// For a penalty to end.
+    Penalty(Millis),
+    /// For swapped FlowFiles to be written or sorted.
+    Sorting,
+    BackPressure(Arc<Connection>),
+    /// For room on disk or in memory, or for the journal.
+    Storage(String),
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Input => f.write_str("it has no input"),
+            Self::Penalty(until) => {
+                let seconds = until.saturating_sub(clock::now()).div_ceil(1000);
+                write!(f, "all its input is penalized, for {seconds} s more")
+            }
+            Self::Sorting => f.write_str("its next FlowFiles are being swapped or sorted"),
+            Self::BackPressure(full) => {
+                write!(f, "the connection {} is full", full.settings().label)
+            }
+            Self::Storage(reason) => f.write_str(reason),
+        }
+    }
+}
+
+impl Wait {
+    /// Has the task woken when the wait may be over, and returns when to look again unasked.
+    pub(super) fn register(&self, wiring: &Wiring, handle: &TaskHandle) -> Option<Instant> {
+        for (_, connection, _) in wiring.cycle.iter().flat_map(|cycle| &cycle.0) {
+            connection.arrivals.register(handle);
+            connection.departures.register(handle);
+        }
+        match self {
+            Self::BackPressure(full) => full.departures.register(handle),
+            Self::Storage(_) => wiring.outputs.iter().for_each(|c| c.departures.register(handle)),
+            _ => wiring.inputs.iter().for_each(|input| input.connection.arrivals.register(handle)),
+        }
+        match self {
+            Self::Penalty(until) => Some(clock::instant_of(*until)),
+            Self::Storage(_) => Some(clock::after(STORAGE_RECHECK)),
+            _ => None,
+        }
+    }
+
+    /// Whether registering for one is as good as for the other.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::BackPressure(a), Self::BackPressure(b)) => Arc::ptr_eq(a, b),
+            (Self::Penalty(a), Self::Penalty(b)) => a == b,
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other),
+        }
+    }
+}
+
+impl Run {
+    fn needs_input(&self, wiring: &Wiring) -> bool {
+        match self.config.activation {
+            Activation::Input => true,
+            Activation::InputOrSchedule => wiring.is_fed,
+            Activation::Poll | Activation::Generate | Activation::Listen => false,
+        }
+    }
+
+    /// Apart from its schedule.
+    pub(super) fn readiness(&self, wiring: &Wiring) -> Result<Intake, Wait> {
+        let loop_only = match wiring.pressure(self.account.number) {
+            Pressure::Blocked(full) => return Err(Wait::BackPressure(Arc::clone(full))),
+            Pressure::LoopOnly => true,
+            Pressure::Free => false,
+        };
+        if self.needs_input(wiring) || loop_only {
+            input_readiness(wiring, loop_only)?;
+            self.check_growth(wiring)?;
+        } else if let Some(reason) = self.storage_pause() {
+            input_readiness(wiring, false).map_err(|_| Wait::Storage(reason))?;
+        }
+        Ok(Intake { loop_only, allowance: None })
+    }
+
+    /// Over its share a flow still does all work that frees space. Work that takes more goes on
+    /// only while nothing waits downstream, so it cannot pile up in front of a hung sink.
+    fn check_growth(&self, wiring: &Wiring) -> Result<(), Wait> {
+        let engine = &self.engine;
+        let is_own_input = |output: &Arc<Connection>| {
+            wiring.cycle.iter().flat_map(|cycle| &cycle.0).any(|(_, c, _)| Arc::ptr_eq(c, output))
+        };
+        if wiring.outputs.iter().all(|output| output.is_empty() || is_own_input(output)) {
+            return Ok(());
+        }
+        let grown = self.control.lock().grown.clone();
+        let over = |source| engine.guard.over_share(&engine.repository, source, 0, false);
+        grown.into_iter().find_map(over).map_or(Ok(()), |reason| Err(Wait::Storage(reason)))
+    }
+
+    /// Why it must not bring new data in, if that is so. A change is logged.
+    fn storage_pause(&self) -> Option<String> {
+        let (guard, repository) = (&self.engine.guard, &self.engine.repository);
+        let swapping =
+            || Some(format!("swapping out is failing: {}", repository.swap().failure()?));
+        let reason = guard.pause_reason(repository, &self.account).or_else(swapping);
+        if std::mem::replace(&mut self.control.lock().paused, reason.is_some()) != reason.is_some()
+        {
+            match &reason {
+                Some(reason) => tracing::warn!("{} is paused: {reason}", self.label),
+                None => tracing::info!("{} takes data in again", self.label),
+            }
+        }
+        reason
+    }
+
+    pub(super) fn back_pressure(&self) -> Option<String> {
+        self.readiness(&self.wiring()).err().map(|wait| wait.to_string())
+    }
+
+    pub(super) fn wait_reason(&self) -> Option<String> {
+        match self.readiness(&self.wiring()) {
+            Err(Wait::Input) | Ok(_) => None,
+            Err(wait) => Some(wait.to_string()),
+        }
+    }
+
+    /// Whether it will do nothing more unless new data comes or the flow is changed.
+    pub(crate) fn is_idle(&self) -> bool {
+        let control = self.control.lock();
+        let (phase, ran_dry, busy) = (control.phase, control.ran_dry, !control.calls.is_empty());
+        let resting = control.rests_until.is_some_and(|until| until > Instant::now());
+        let (scheduled, start_failed) =
+            (resting || control.fires_at.is_some(), control.start_failed);
+        drop(control);
+        let wiring = self.wiring();
+        match (phase, self.readiness(&wiring)) {
+            (Phase::Stopped, _) => true,
+            (Phase::Starting, _) => start_failed,
+            (Phase::Stopping, _) | (_, Err(Wait::Penalty(_) | Wait::Sorting)) => false,
+            (_, Err(_)) => !busy,
+            (_, Ok(_)) if self.needs_input(&wiring) || input_readiness(&wiring, false).is_ok() => {
+                false
+            }
+            (_, Ok(_)) => match self.config.activation {
+                Activation::Listen => true,
+                // The triggers of a source that keeps finding nothing are no activity.
+                Activation::Poll => ran_dry == Some(true) && !busy,
+                _ => ran_dry.is_some() && scheduled && !busy,
+            },
+        }
+    }
+}
+
+fn input_readiness(wiring: &Wiring, loop_only: bool) -> Result<(), Wait> {
+    let (mut wait, now) = (Wait::Input, clock::now());
+    for input in wiring.inputs.iter().filter(|input| !input.connection.is_empty()) {
+        if loop_only && !input.in_loop {
+            continue;
+        }
+        wait = match (input.connection.queue().readiness(now), wait) {
+            (Readiness::Ready, _) => return Ok(()),
+            (Readiness::HiddenUntil(time), Wait::Penalty(other)) => Wait::Penalty(time.min(other)),
+            (Readiness::HiddenUntil(time), _) => Wait::Penalty(time),
+            (Readiness::Sorting, Wait::Input) => Wait::Sorting,
+            (_, wait) => wait,
+        };
+    }
+    let full = wiring.cycle.iter().flat_map(|cycle| cycle.full()).next().filter(|_| loop_only);
+    match (wait, full) {
+        (Wait::Input, Some((_, full, _))) => Err(Wait::BackPressure(Arc::clone(full))),
+        (wait, _) => Err(wait),
+    }
+}
