@@ -1,3 +1,51 @@
-//! A dataflow engine for NiFi flows, with bounded memory and disk.
+//! The `stoplog` command.
 
-fn main() {}
+mod node_args;
+mod run;
+mod screen;
+mod table;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use stoplog_api::ExtensionRegistry;
+
+// FlowFiles are made on one thread and freed on another, which glibc's arenas do slowly.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Runs NiFi flows with bounded memory, bounded disk and no acknowledged data lost.
+#[derive(Parser)]
+#[command(name = "stoplog", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a node
+    Run(run::Args),
+}
+
+/// The processors and services that this build has.
+fn extensions() -> ExtensionRegistry {
+    #[allow(unused_mut)]
+    let mut registry = ExtensionRegistry::default();
+    #[cfg(feature = "standard")]
+    stoplog_standard::register(&mut registry);
+    #[cfg(feature = "http")]
+    stoplog_http::register(&mut registry);
+    registry
+}
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Run(args) => run::run(&args),
+    };
+    result.unwrap_or_else(|error| {
+        let message = format!("{error:#}");
+        eprintln!("{}{message}", if message.starts_with("error") { "" } else { "error: " });
+        ExitCode::FAILURE
+    })
+}

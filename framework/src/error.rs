@@ -32,6 +32,21 @@ pub enum NodeError {
     Thread(Arc<std::io::Error>),
 }
 
+impl NodeError {
+    /// Whether a volume is full, so that trying again later may help.
+    pub fn is_full(&self) -> bool {
+        match self {
+            Self::Storage(cause)
+            | Self::Journal(WalError::Storage(cause))
+            | Self::Swap(SwapError::Storage(cause))
+            | Self::Content(ContentError::Storage(cause) | ContentError::SyncFailed(cause)) => {
+                cause.is_full()
+            }
+            _ => false,
+        }
+    }
+}
+
 impl From<NodeError> for ProcessError {
     fn from(error: NodeError) -> Self {
         Self::repository(error)

@@ -117,6 +117,7 @@ impl Settings {
             Some(line) => format!("{file_name}:{line}"),
             None => file_name.to_owned(),
         };
+        let text = text.trim_start_matches('\u{feff}');
         let utf8 = encoding_rs::UTF_8;
         for line in java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), utf8) {
             let line = line.map_err(|cause| SettingsError {

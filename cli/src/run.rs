@@ -1,0 +1,208 @@
+//! `stoplog run`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use crossbeam_channel::Receiver;
+use indicatif::HumanCount;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use stoplog_api::flow::FlowSnapshot;
+use stoplog_framework::{
+    Applied, ApplyOptions, EditError, Node, NodeError, NodeStatus, ProcessorState, Settings,
+};
+use tracing::{Level, error, info, warn};
+
+use crate::node_args::{NodeArgs, read_text};
+use crate::screen::Screen;
+use crate::{extensions, table};
+
+/// The exit code of a batch job that has left work undone.
+const UNFINISHED: u8 = 3;
+const REOPEN_PAUSE: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The flow, as YAML. Without it, the node resumes the flow that it has
+    flow: Option<PathBuf>,
+    #[command(flatten)]
+    node: NodeArgs,
+    /// Exit once the polling sources find nothing new and nothing more can move; with code 3 if
+    /// FlowFiles remain
+    #[arg(long)]
+    until_idle: bool,
+    /// Apply FLOW even if that undoes edits that were made on the node
+    #[arg(long, requires = "flow")]
+    overwrite_edits: bool,
+    /// Apply FLOW even if it lacks components that hold FlowFiles or state, which are then kept
+    /// until those components return
+    #[arg(long, requires = "flow")]
+    allow_orphans: bool,
+    /// The least important messages to log: error, warn, info, debug or trace
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: Level,
+}
+
+enum Ending {
+    Signal,
+    Idle,
+    Failure(NodeError),
+}
+
+pub(crate) fn run(args: &Args) -> Result<ExitCode> {
+    let screen = Screen::install(args.log_level);
+    let result = supervise(args, &screen);
+    screen.clear();
+    result
+}
+
+fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
+    let settings = args.node.settings()?;
+    let flow =
+        args.flow.as_deref().map(|path| read_flow(path).map(|flow| (path, flow))).transpose()?;
+    let directory = settings.data_directory.display();
+    let no_flow = || anyhow!("{directory} holds no flow to resume; name one: stoplog run FLOW");
+    if flow.is_none() && !settings.flowfile_path().exists() {
+        return Err(no_flow());
+    }
+    let mut node = open(&settings, screen)?;
+    match flow {
+        Some((path, flow)) => apply(&node, path, flow, args)?,
+        None if node.revision() == 0 => return Err(no_flow()),
+        None => {}
+    }
+    let signals = catch_signals()?;
+    loop {
+        node.resume();
+        announce(&node.status());
+        let ending = watch(&node, args.until_idle, screen, &signals);
+        let status = node.status();
+        screen.show(String::new());
+        let closed = node.shut_down();
+        match ending {
+            Ending::Signal => {
+                closed?;
+                info!("stopped, with {} FlowFiles queued", HumanCount(node.status().flowfiles()));
+                return Ok(ExitCode::from(if args.until_idle { UNFINISHED } else { 0 }));
+            }
+            Ending::Idle => return closed.map(|()| report_idle(&status)).map_err(Into::into),
+            Ending::Failure(cause) if args.until_idle => return Err(cause.into()),
+            Ending::Failure(cause) => error!("{cause}; recovering from what is durable"),
+        }
+        drop(node);
+        node = reopen(&settings, screen, &signals)?;
+    }
+}
+
+fn read_flow(path: &Path) -> Result<FlowSnapshot> {
+    let text = read_text(path, stoplog_versioned_flow::MAX_FILE_SIZE.bytes())?;
+    Ok(stoplog_versioned_flow::read_yaml(&path.display().to_string(), &text, &extensions())?)
+}
+
+fn open(settings: &Settings, screen: &Screen) -> Result<Node, NodeError> {
+    let began = Instant::now();
+    let node = Node::open(settings.clone(), extensions(), screen.recovery_progress())?;
+    screen.show(String::new());
+    let flowfiles = node.status().flowfiles();
+    if flowfiles > 0 {
+        info!("recovered {} FlowFiles in {:.1?}", HumanCount(flowfiles), began.elapsed());
+    }
+    Ok(node)
+}
+
+/// Keeps trying for as long as the disk is only full.
+fn reopen(settings: &Settings, screen: &Screen, signals: &Receiver<()>) -> Result<Node> {
+    loop {
+        if signals.recv_timeout(REOPEN_PAUSE).is_ok() {
+            bail!("stopped before the node had recovered");
+        }
+        match open(settings, screen) {
+            Err(cause) if cause.is_full() => warn!("{cause}; trying again"),
+            opened => return Ok(opened?),
+        }
+    }
+}
+
+fn apply(node: &Node, path: &Path, flow: FlowSnapshot, args: &Args) -> Result<()> {
+    let Args { overwrite_edits, allow_orphans, .. } = *args;
+    let path = path.display();
+    match node.apply(flow, ApplyOptions { overwrite_edits, allow_orphans }) {
+        Ok(applied) if applied == Applied::default() => {}
+        Ok(Applied { added, changed, removed }) => {
+            info!("applied {path}: {added} components added, {changed} changed, {removed} removed");
+        }
+        Err(refusal @ EditError::WouldDiscardEdits) => bail!(
+            "{path} was not applied: {refusal}\nRun without FLOW to keep those edits, or with \
+             --overwrite-edits to undo them."
+        ),
+        Err(refusal @ EditError::WouldStrand(_)) => bail!(
+            "{path} was not applied: {refusal}\nPut them back under their former names, or run \
+             without FLOW until they have drained, or run with --allow-orphans to keep what they \
+             hold until they return."
+        ),
+        Err(other) => bail!("{path} was not applied: {other}"),
+    }
+    Ok(())
+}
+
+/// The first SIGINT or SIGTERM is passed on. The second ends the process, which loses nothing.
+fn catch_signals() -> Result<Receiver<()>> {
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
+    let (sender, receiver) = crossbeam_channel::bounded(1);
+    std::thread::Builder::new().name("signals".to_owned()).spawn(move || {
+        let mut signals = signals.forever();
+        signals.next();
+        info!("stopping; a second signal ends the process at once");
+        let _ = sender.send(());
+        std::process::exit(128 + signals.next().unwrap_or(SIGTERM));
+    })?;
+    Ok(receiver)
+}
+
+fn announce(status: &NodeStatus) {
+    let invalid = status.processors.iter().filter(|p| p.state == ProcessorState::Invalid);
+    invalid.filter_map(|p| p.problem.as_ref()).for_each(|problem| warn!("not started: {problem}"));
+    table::held(status).for_each(|line| warn!("{line}"));
+    match status.flow_name.as_str() {
+        "" => info!("the flow is running"),
+        name => info!("the flow {name:?} is running"),
+    }
+}
+
+fn watch(node: &Node, until_idle: bool, screen: &Screen, signals: &Receiver<()>) -> Ending {
+    let pause = Duration::from_millis(if until_idle { 10 } else { 1000 });
+    let mut drawn = None::<Instant>;
+    loop {
+        if screen.has_panel() && drawn.is_none_or(|time| time.elapsed().as_millis() >= 500) {
+            let (rows, columns) = console::Term::stderr().size();
+            screen.show(table::render(&node.status(), (rows.into(), columns.into())));
+            drawn = Some(Instant::now());
+        }
+        if let Some(cause) = node.failure() {
+            return Ending::Failure(cause);
+        } else if until_idle && node.is_idle() {
+            return Ending::Idle;
+        } else if signals.recv_timeout(pause).is_ok() {
+            return Ending::Signal;
+        }
+    }
+}
+
+fn report_idle(status: &NodeStatus) -> ExitCode {
+    let queued = status.connections.iter().filter(|queue| queue.count > 0);
+    let queued = queued.map(|q| format!("{} FlowFiles remain in {}", HumanCount(q.count), q.name));
+    let held_back = status.processors.iter().filter_map(|processor| {
+        let failed = processor.state == ProcessorState::FailedToStart;
+        let reason =
+            processor.problem.as_ref().filter(|_| failed).or(processor.waiting.as_ref())?;
+        Some(format!("{}: {reason}", processor.name))
+    });
+    let held = table::held(status).filter(|_| status.flowfiles() > 0);
+    let undone: Vec<_> = queued.chain(held).chain(held_back).collect();
+    undone.iter().for_each(|line| warn!("{line}"));
+    if undone.is_empty() {
+        info!("nothing is left to do");
+    }
+    ExitCode::from(if undone.is_empty() { 0 } else { UNFINISHED })
+}
