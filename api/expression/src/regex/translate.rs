@@ -181,7 +181,6 @@ impl Translator<'_> {
     }
 
     fn anchor(&mut self, anchor: char) {
-        self.out.has_continuation |= anchor == 'G';
         let Flags { multiline, unix_lines, unicode_classes, .. } = self.flags;
         let (line_break, last_break, guard) = match unix_lines {
             true => (r"\n", r"\n".into(), ""),
@@ -197,6 +196,11 @@ impl Translator<'_> {
                 self.emit_either(&format!("(?m:{anchor})"), &exact);
             }
             '^' => self.emit(r"\A"),
+            'G' => {
+                self.out.has_continuation = true;
+                // The target ends its search at a leading `\G` that fails, even in a look-behind.
+                self.emit(&format!(r"(?:\G|{NEVER})"));
+            }
             '$' | 'Z' => {
                 self.out.has_end_anchor = true;
                 self.emit_either(r"\z", &format!(r"(?=(?:{last_break})?\z){guard}"));
