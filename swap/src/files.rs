@@ -31,8 +31,10 @@ struct Layout {
     files: BTreeMap<u64, BTreeMap<u64, u64>>,
     current: Option<(Arc<WritableFile>, u64)>,
     next_number: u64,
-    /// Files of an earlier run, which may hold batches that nothing refers to.
-    inherited: Vec<u64>,
+    /// Files of an earlier run, which may hold batches that are yet to be claimed.
+    inherited: BTreeSet<u64>,
+    /// The directory may be another store's by now, so nothing in it is freed.
+    closed: bool,
 }
 
 pub(crate) struct Files {
@@ -46,10 +48,11 @@ pub(crate) struct Files {
 
 impl Files {
     pub(crate) fn open(disk: Disk, directory: PathBuf) -> Result<Self, StorageError> {
-        let inherited = disk.list_numbered(&directory, EXTENSION)?;
+        let inherited = BTreeSet::from_iter(disk.list_numbered(&directory, EXTENSION)?);
         let files = inherited.iter().map(|number| (*number, BTreeMap::new())).collect();
         let next_number = inherited.last().map_or(1, |last| last + 1);
-        let layout = Mutex::new(Layout { files, current: None, next_number, inherited });
+        let layout =
+            Mutex::new(Layout { files, current: None, next_number, inherited, closed: false });
         let (bytes, bytes_written) = Default::default();
         Ok(Self { disk, directory, layout, readers: Mutex::default(), bytes, bytes_written })
     }
@@ -85,7 +88,7 @@ impl Files {
             }
         };
         layout.files.entry(file.number).or_default().insert(offset, len);
-        layout.current = Some((Arc::clone(&file), (offset + len).next_multiple_of(ALIGNMENT)));
+        layout.current = Some((Arc::clone(&file), end_of(offset, len)));
         self.bytes.fetch_add(len, Relaxed);
         self.bytes_written.fetch_add(len, Relaxed);
         let id = BatchId::at(file.number, offset);
@@ -163,53 +166,79 @@ impl Files {
 
     /// Frees the space of batches.
     pub(crate) fn release(&self, batches: &[BatchId]) -> Result<(), StorageError> {
-        let mut touched = BTreeSet::new();
+        let mut holes = BTreeMap::<u64, Vec<Range<u64>>>::new();
         let mut layout = self.layout.lock();
         for id in batches {
-            if let Some(len) = layout.files.get_mut(&id.file()).and_then(|f| f.remove(&id.offset()))
-            {
+            let (number, offset) = (id.file(), id.offset());
+            if let Some(len) = layout.files.get_mut(&number).and_then(|f| f.remove(&offset)) {
                 self.bytes.fetch_sub(len, Relaxed);
-                touched.insert(id.file());
+                let (holes, end) = (holes.entry(number).or_default(), end_of(offset, len));
+                match holes.last_mut().filter(|hole| hole.end == offset) {
+                    Some(hole) => hole.end = end,
+                    None => holes.push(offset..end),
+                }
             }
         }
         drop(layout);
-        self.free_unused(touched)
+        self.free_all(holes)
     }
 
     /// Frees all that an earlier run left and [`claim`](Self::claim) was not told of.
     pub(crate) fn release_unclaimed(&self) -> Result<(), StorageError> {
-        let inherited = std::mem::take(&mut self.layout.lock().inherited);
-        self.free_unused(inherited)
-    }
-
-    fn free_unused(&self, numbers: impl IntoIterator<Item = u64>) -> Result<(), StorageError> {
-        numbers.into_iter().map(|number| self.free_unused_in(number)).fold(Ok(()), Result::and)
-    }
-
-    fn free_unused_in(&self, number: u64) -> Result<(), StorageError> {
         let mut layout = self.layout.lock();
-        let Some(batches) = layout.files.get(&number) else { return Ok(()) };
-        if batches.is_empty() {
+        let mut holes = BTreeMap::<u64, Vec<Range<u64>>>::new();
+        for number in std::mem::take(&mut layout.inherited) {
+            let (gaps, mut end) = (holes.entry(number).or_default(), ALIGNMENT);
+            for (offset, len) in layout.files.get(&number).into_iter().flatten() {
+                gaps.push(end..*offset);
+                end = end_of(*offset, *len);
+            }
+            gaps.push(end..u64::MAX);
+        }
+        drop(layout);
+        self.free_all(holes)
+    }
+
+    /// Stops freeing space, and closes the files.
+    pub(crate) fn close(&self) {
+        let mut layout = self.layout.lock();
+        (layout.closed, layout.current) = (true, None);
+        self.readers.lock().clear();
+    }
+
+    fn free_all(&self, holes: BTreeMap<u64, Vec<Range<u64>>>) -> Result<(), StorageError> {
+        holes.into_iter().map(|(number, holes)| self.free(number, holes)).fold(Ok(()), Result::and)
+    }
+
+    /// Removes a file if none of it is needed, or else punches the holes. Nothing is synced: what
+    /// a power cut brings back is unclaimed, and is freed again.
+    fn free(&self, number: u64, holes: Vec<Range<u64>>) -> Result<(), StorageError> {
+        let mut layout = self.layout.lock();
+        let Some(batches) = layout.files.get(&number).filter(|_| !layout.closed) else {
+            return Ok(());
+        };
+        if batches.is_empty() && !layout.inherited.contains(&number) {
             layout.files.remove(&number);
             layout.current.take_if(|(file, _)| file.number == number);
             self.readers.lock().retain(|(open, _)| *open != number);
             drop(layout);
             return self.disk.remove_file(&self.path(number));
         }
-        let (mut gaps, mut end) = (Vec::new(), ALIGNMENT);
-        for (offset, len) in batches {
-            gaps.push(end..*offset);
-            end = (offset + len).next_multiple_of(ALIGNMENT);
-        }
-        let current = layout.current.as_ref().filter(|(file, _)| file.number == number);
-        let allocated = current.map(|(_, end)| *end);
         drop(layout);
 
-        let file = self.disk.open(&self.path(number), OpenMode::Write)?;
-        gaps.push(end..allocated.map_or_else(|| file.size(), Ok)?.next_multiple_of(ALIGNMENT));
-        for gap in gaps.into_iter().filter(|gap| !gap.is_empty()) {
-            file.punch_hole(gap.start, gap.end - gap.start)?;
+        let file = match self.disk.open(&self.path(number), OpenMode::Write) {
+            Err(error) if error.is_not_found() => return Ok(()),
+            file => file?,
+        };
+        let size = file.size()?.next_multiple_of(ALIGNMENT);
+        for hole in holes.into_iter().filter(|hole| hole.start < hole.end.min(size)) {
+            file.punch_hole(hole.start, hole.end.min(size) - hole.start)?;
         }
         Ok(())
     }
+}
+
+/// Where the batch after one of `len` bytes at `offset` may start.
+fn end_of(offset: u64, len: u64) -> u64 {
+    (offset + len).next_multiple_of(ALIGNMENT)
 }

@@ -149,6 +149,12 @@ impl<T> Default for Runs<T> {
     }
 }
 
+impl<T> Runs<T> {
+    pub(crate) fn batches(&self) -> impl Iterator<Item = &Batch> {
+        self.runs.iter().flat_map(|run| &run.batches)
+    }
+}
+
 impl<T: Item> Runs<T> {
     pub(crate) fn len(&self) -> usize {
         self.runs.len()
@@ -156,10 +162,6 @@ impl<T: Item> Runs<T> {
 
     pub(crate) fn buffer_bytes(&self) -> usize {
         self.buffer_bytes
-    }
-
-    pub(crate) fn batches(&self) -> impl Iterator<Item = &Batch> {
-        self.runs.iter().flat_map(|run| &run.batches)
     }
 
     #[inline]

@@ -46,7 +46,7 @@ pub struct StoreStats {
 
 pub(crate) struct Shared<T> {
     pub(crate) options: Options<T>,
-    pub(crate) files: Files,
+    pub(crate) files: Arc<Files>,
     pub(crate) memory: Arc<Memory>,
     pub(crate) writer: Writer<T>,
     /// `None` ends the merger.
@@ -76,7 +76,7 @@ impl<T: Item> Clone for SwapStore<T> {
 impl<T: Item> SwapStore<T> {
     pub(crate) fn open(options: Options<T>) -> Result<Self, SwapError> {
         let lock = options.disk.lock_directory(&options.directory)?;
-        let files = Files::open(options.disk.clone(), options.directory.clone())?;
+        let files = Arc::new(Files::open(options.disk.clone(), options.directory.clone())?);
         if options.ledger.is_none() {
             files.release_unclaimed()?;
         }
@@ -171,7 +171,9 @@ impl<T: Item> SwapStore<T> {
         Ok(self.shared.read_batch(batch, |_, _, item| visit(item))?)
     }
 
-    /// Frees the space of batches that the ledger will never need again.
+    /// Frees the space of batches that the ledger will never need again. Their ids may be used
+    /// again after a restart. Once the store is closed, it leaves the space to the next
+    /// [`release_unrestored`](Self::release_unrestored).
     pub fn release(&self, batches: &[BatchId]) -> Result<(), SwapError> {
         Ok(self.shared.files.release(batches)?)
     }
@@ -316,6 +318,7 @@ impl<T: Item> Owner<T> {
         for queue in self.shared.queues() {
             queue.lock(&self.shared).queue.changed.notify_all();
         }
+        self.shared.files.close();
     }
 }
 

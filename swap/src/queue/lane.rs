@@ -134,7 +134,9 @@ impl<T: Item> Lane<T> {
         let runs = std::mem::take(&mut self.runs).into_runs();
         self.restored.extend(runs.flat_map(|run| run.into_batches()));
     }
+}
 
+impl<T> Lane<T> {
     pub(crate) fn batches(&self) -> impl Iterator<Item = &Batch> {
         self.runs.batches().chain(&self.unsorted).chain(&self.restored)
     }

@@ -85,7 +85,7 @@ impl<T: Item> Clone for SwapQueue<T> {
 
 impl<T: Item> SwapQueue<T> {
     pub(crate) fn new(store: SwapStore<T>, id: u64) -> Self {
-        Self { queue: Arc::new(Queue::new(id, &store.shared.memory)), store }
+        Self { queue: Arc::new(Queue::new(id, &store.shared)), store }
     }
 
     #[inline]

@@ -8,6 +8,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::lane::{Fence, HIDDEN, Lane, READY};
 use crate::entry::Entry;
+use crate::files::Files;
 use crate::memory::{Footprint, Memory};
 use crate::runs::{Run, Runs};
 use crate::store::Shared;
@@ -30,6 +31,8 @@ pub(crate) struct Queue<T> {
     pub(crate) payload: AtomicU64,
     pub(crate) waker: OnceLock<Box<dyn Fn() + Send + Sync>>,
     memory: Arc<Memory>,
+    /// Set if there is no ledger, so that the batches go when the queue does.
+    files: Option<Arc<Files>>,
 }
 
 pub(crate) struct State<T> {
@@ -59,7 +62,7 @@ pub(crate) enum Chore<T> {
 }
 
 impl<T: Item> Queue<T> {
-    pub(crate) fn new(id: u64, memory: &Arc<Memory>) -> Self {
+    pub(crate) fn new(id: u64, shared: &Shared<T>) -> Self {
         let state = State {
             lanes: [Lane::new(Order::fifo()), Lane::new(Order::hidden())],
             budget: DEFAULT_BUDGET,
@@ -78,8 +81,9 @@ impl<T: Item> Queue<T> {
             charged: Footprint::default(),
         };
         let (changed, items, payload, waker) = Default::default();
-        let (state, memory) = (Mutex::new(state), Arc::clone(memory));
-        Self { id, state, changed, items, payload, waker, memory }
+        let (state, memory) = (Mutex::new(state), Arc::clone(&shared.memory));
+        let files = shared.options.ledger.is_none().then(|| Arc::clone(&shared.files));
+        Self { id, state, changed, items, payload, waker, memory, files }
     }
 
     #[inline]
@@ -104,7 +108,14 @@ impl<T: Item> Queue<T> {
 
 impl<T> Drop for Queue<T> {
     fn drop(&mut self) {
-        self.memory.replace(self.state.get_mut().charged, Footprint::default());
+        let state = self.state.get_mut();
+        self.memory.replace(state.charged, Footprint::default());
+        if let Some(files) = &self.files {
+            let batches = state.lanes.iter().flat_map(Lane::batches);
+            if let Err(error) = files.release(&batches.map(Batch::id).collect::<Vec<_>>()) {
+                tracing::warn!("{error}");
+            }
+        }
     }
 }
 
