@@ -77,6 +77,8 @@ pub struct Batch {
     pub(crate) first: Bound,
     pub(crate) last: Bound,
     pub(crate) oldest: Millis,
+    /// The highest number of arrival in it.
+    pub(crate) last_sequence: u64,
     pub(crate) gone: Ranges,
     pub(crate) items_left: u32,
     pub(crate) payload_left: u64,
@@ -115,9 +117,17 @@ impl Batch {
 
     /// Appends the stored form.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        [self.id.number(), self.len, self.order, self.count.into(), self.oldest, self.payload_left]
-            .into_iter()
-            .for_each(|field| out.put_varint(field));
+        [
+            self.id.number(),
+            self.len,
+            self.order,
+            self.count.into(),
+            self.oldest,
+            self.last_sequence,
+            self.payload_left,
+        ]
+        .into_iter()
+        .for_each(|field| out.put_varint(field));
         out.put_bytes(&self.first);
         out.put_bytes(&self.last);
         out.put_varint(self.gone.as_slice().len() as u64);
@@ -131,11 +141,23 @@ impl Batch {
     pub fn decode(input: &mut Decoder<'_>) -> Result<Self, DecodeError> {
         let (id, len) = (BatchId::from_number(input.varint()?)?, input.narrow::<u32>()?.into());
         let (order, count) = (input.varint()?, input.narrow()?);
-        let (oldest, payload_left) = (input.varint()?, input.varint()?);
+        let (oldest, last_sequence, payload_left) =
+            (input.varint()?, input.varint()?, input.varint()?);
         let (first, last) = (lower_bound(input.bytes()?), lower_bound(input.bytes()?));
         let (gone, items_left) = (Ranges::default(), count);
-        let mut batch =
-            Self { id, len, order, count, first, last, oldest, gone, items_left, payload_left };
+        let mut batch = Self {
+            id,
+            len,
+            order,
+            count,
+            first,
+            last,
+            oldest,
+            last_sequence,
+            gone,
+            items_left,
+            payload_left,
+        };
         for _ in 0..input.varint()? {
             batch.remove(input.narrow()?..input.narrow()?, 0);
         }

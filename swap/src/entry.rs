@@ -53,8 +53,7 @@ impl<T: Item> Entry<T> {
 
     #[inline]
     pub(crate) fn heap_size(&self) -> usize {
-        let key = if self.key.spilled() { self.key.capacity() } else { 0 };
-        Self::OVERHEAD + key + self.item.heap_size()
+        Self::OVERHEAD + key_heap(&self.key) + self.item.heap_size()
     }
 
     #[inline]
@@ -63,4 +62,9 @@ impl<T: Item> Entry<T> {
             (self.sequence(), self.heap_size(), self.item.payload_size());
         Receipt { sequence, heap, payload, origin: self.origin }
     }
+}
+
+#[inline]
+pub(crate) fn key_heap(key: &Key) -> usize {
+    if key.spilled() { key.capacity() } else { 0 }
 }

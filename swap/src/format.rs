@@ -13,6 +13,8 @@ use crate::{Batch, BatchId, DecodeError, Item, SwapError};
 
 /// Small, because a merge holds one block of every run in memory.
 const BLOCK_LEN: usize = 32 * 1024;
+/// Ends a block of items that take far more room in memory than on disk.
+const BLOCK_HEAP: usize = 80 * 1024;
 const KEPT_CAPACITY: usize = 2 << 20;
 /// Enough for the table of any ordinary batch, which then takes one read.
 const TABLE_GUESS: usize = 4096;
@@ -43,16 +45,18 @@ impl BatchEncoder {
             buffer.clear();
         }
         self.table.resize(frame::HEADER_LEN, 0);
-        let (mut block_start, mut payload, mut sequence) = (0, 0, 0);
+        let (mut block_start, mut payload, mut sequence, mut heap) = (0, 0, 0, 0);
         for (index, entry) in entries.iter().enumerate() {
             self.items.put_step(sequence, entry.sequence());
             let len = self.items.put_filled(|out| entry.item.encode(out));
             if self.items.len() > block::MAX_LEN {
+                self.items = Vec::new();
                 return Err(SwapError::ItemTooLarge(len));
             }
             sequence = entry.sequence();
             payload += entry.item.payload_size();
-            if self.items.len() >= BLOCK_LEN || index + 1 == entries.len() {
+            heap += entry.heap_size();
+            if self.items.len() >= BLOCK_LEN || heap >= BLOCK_HEAP || index + 1 == entries.len() {
                 let start = self.blocks.len();
                 self.blocks.extend_from_slice(&[0; frame::HEADER_LEN]);
                 self.compressor.append(&self.items, &mut self.blocks);
@@ -64,7 +68,7 @@ impl BatchEncoder {
                 self.table.put_varint(payload);
                 self.table.put_bytes(&lower_bound(&entries[block_start].key));
                 self.items.clear();
-                (block_start, payload, sequence) = (index + 1, 0, 0);
+                (block_start, payload, sequence, heap) = (index + 1, 0, 0, 0);
             }
         }
         Ok((self.table.len() + self.blocks.len()) as u64)
@@ -100,6 +104,7 @@ pub(crate) fn summarize<T: Item>(entries: &[Entry<T>], id: BatchId, len: u64, or
         first: bound(entries.first()),
         last: bound(entries.last()),
         oldest: entries.iter().map(|entry| entry.item.created()).min().unwrap_or(u64::MAX),
+        last_sequence: entries.iter().map(Entry::sequence).max().unwrap_or(0),
         gone: Ranges::default(),
         items_left: entries.len() as u32,
         payload_left: entries.iter().map(|entry| entry.item.payload_size()).sum(),
@@ -132,13 +137,14 @@ impl BatchReader {
         decode_table(table.map_err(|cause| damaged(&cause))?.0, len as u64).map_err(|e| damaged(&e))
     }
 
-    /// Gives `visit` the number, sequence and value of each item in a block that is not `gone`.
+    /// Gives `visit` the number, sequence and value of each item in a block that is not `gone`,
+    /// for as long as it returns `true`.
     pub(crate) fn block<T: Item>(
         &mut self,
         (file, id): (&DiskFile, BatchId),
         block: &BlockInfo,
         gone: &Ranges,
-        mut visit: impl FnMut(u32, u64, T),
+        visit: impl FnMut(u32, u64, T) -> bool,
     ) -> Result<(), StorageError> {
         let offset = id.offset() + block.bytes.start;
         let damaged = |cause: &dyn std::fmt::Display| file.damaged(offset, cause);
@@ -147,21 +153,30 @@ impl BatchReader {
         let seed = frame::seed(id.number(), block.bytes.start);
         let (compressed, _) = frame::split(&self.frame, seed).map_err(|cause| damaged(&cause))?;
         let items = self.decompressor.expand(compressed).map_err(|cause| damaged(&cause))?;
-        let (mut input, mut sequence) = (Decoder::new(items), 0);
-        let decoded = block.indices.clone().try_for_each(|index| {
-            sequence = input.step(sequence)?;
-            let bytes = input.bytes()?;
-            if !gone.contains(index) {
-                visit(index, sequence, T::decode(bytes)?);
-            }
-            Ok(())
-        });
+        let decoded = decode_block(items, block.indices.clone(), gone, visit);
         self.decompressor.trim();
         if self.frame.capacity() > KEPT_CAPACITY {
             self.frame = Vec::new();
         }
-        decoded.map_err(|cause: DecodeError| damaged(&cause))
+        decoded.map_err(|cause| damaged(&cause))
     }
+}
+
+fn decode_block<T: Item>(
+    items: &[u8],
+    indices: Range<u32>,
+    gone: &Ranges,
+    mut visit: impl FnMut(u32, u64, T) -> bool,
+) -> Result<(), DecodeError> {
+    let (mut input, mut sequence) = (Decoder::new(items), 0);
+    for index in indices {
+        sequence = input.step(sequence)?;
+        let bytes = input.bytes()?;
+        if !gone.contains(index) && !visit(index, sequence, T::decode(bytes)?) {
+            break;
+        }
+    }
+    Ok(())
 }
 
 fn decode_table(table: &[u8], mut offset: u64) -> Result<Vec<BlockInfo>, DecodeError> {

@@ -43,6 +43,7 @@ mod options;
 mod pool;
 mod queue;
 mod ranges;
+mod run;
 mod runs;
 mod store;
 mod writer;

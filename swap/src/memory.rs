@@ -12,8 +12,10 @@ const READ_AHEAD: usize = 12 << 20;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Footprint {
     pub(crate) total: usize,
-    /// Can be swapped out or dropped.
-    pub(crate) evictable: usize,
+    /// Can be swapped out.
+    pub(crate) resident: usize,
+    /// Can be dropped.
+    pub(crate) read_ahead: usize,
     /// Will be freed once it has been written.
     pub(crate) writing: usize,
 }
@@ -22,7 +24,8 @@ pub(crate) struct Footprint {
 pub(crate) struct Memory {
     pub(crate) budget: usize,
     total: AtomicUsize,
-    evictable: AtomicUsize,
+    resident: AtomicUsize,
+    read_ahead: AtomicUsize,
     writing: AtomicUsize,
 }
 
@@ -34,7 +37,8 @@ impl Memory {
     #[inline]
     pub(crate) fn replace(&self, old: Footprint, new: Footprint) {
         shift(&self.total, old.total, new.total);
-        shift(&self.evictable, old.evictable, new.evictable);
+        shift(&self.resident, old.resident, new.resident);
+        shift(&self.read_ahead, old.read_ahead, new.read_ahead);
         shift(&self.writing, old.writing, new.writing);
     }
 
@@ -46,23 +50,31 @@ impl Memory {
         self.writing.load(Relaxed)
     }
 
-    pub(crate) fn read_ahead(&self) -> usize {
+    pub(crate) fn read_ahead_limit(&self) -> usize {
         READ_AHEAD.min(self.budget / 8)
     }
 
     /// How many runs are read side by side before they are merged: as many as have a block each
     /// in the read-ahead.
     pub(crate) fn fan_in(&self) -> usize {
-        (self.read_ahead() / (96 * 1024)).clamp(8, 128)
+        (self.read_ahead_limit() / (96 * 1024)).clamp(8, 128)
     }
 
     /// How much should be evicted now. Eviction starts short of the budget, which leaves room for
     /// what is being written, and goes well below it, so that it makes batches of a useful size.
     #[inline]
-    pub(crate) fn excess(&self) -> Option<usize> {
+    pub(crate) fn excess(&self, can_write: bool) -> Option<usize> {
         let staying = self.used().saturating_sub(self.writing());
-        let worthwhile = self.evictable.load(Relaxed) >= self.budget / 64;
-        (staying > self.budget / 8 * 7 && worthwhile).then(|| staying - self.budget / 4 * 3)
+        if staying <= self.budget / 8 * 7 {
+            return None;
+        }
+        let read_ahead = self.read_ahead.load(Relaxed);
+        // While nothing can be written, taking items is the way out, and it needs its read-ahead.
+        let worthwhile = match can_write {
+            true => read_ahead + self.resident.load(Relaxed) > self.budget / 64,
+            false => read_ahead > self.read_ahead_limit(),
+        };
+        worthwhile.then(|| staying - self.budget / 4 * 3)
     }
 
     /// Whether producers should let the writing catch up.

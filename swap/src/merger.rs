@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 
 use crate::queue::{BATCH_ITEMS, Chore, Fence, Queue};
-use crate::runs::{Next, Run, Runs};
+use crate::run::Run;
+use crate::runs::{Next, Runs};
 use crate::store::Shared;
+use crate::writer::RETRY_PAUSE;
 use crate::{Batch, Charge, Item, Order, SwapError};
-
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) fn run<T: Item>(shared: &Shared<T>, wanted: &Receiver<Option<Arc<Queue<T>>>>) {
     let mut failing = false;
@@ -31,7 +30,7 @@ pub(crate) fn run<T: Item>(shared: &Shared<T>, wanted: &Receiver<Option<Arc<Queu
             std::thread::sleep(RETRY_PAUSE);
         }
         failing = result.is_err();
-        queue.lock(shared).end_chore();
+        queue.lock(shared).end_chore(result.err());
         queue.wake();
     }
 }
@@ -45,7 +44,7 @@ fn merge<T: Item>(
     fence: Fence,
     order: &Order<T>,
 ) -> Result<(), SwapError> {
-    let mut charge = Charge::new(&shared.memory);
+    let (mut charge, read_ahead) = (Charge::new(&shared.memory), shared.memory.read_ahead_limit());
     loop {
         let (mut entries, mut heap, mut spent, mut losses) =
             (Vec::new(), 0, Vec::new(), Vec::new());
@@ -57,15 +56,15 @@ fn merge<T: Item>(
                     entries.push(entry);
                 }
                 Some(Next::Load(mut run)) => {
-                    let loaded = run.load(shared, order, &mut spent);
+                    let loaded = run.load(shared, order, runs.allowance(read_ahead), &mut spent);
                     result = loaded.map(|loss| losses.extend(loss)).map_err(SwapError::from);
                     runs.put(run);
-                    runs.limit_buffers(shared.memory.read_ahead(), 1);
+                    runs.limit_read_ahead(read_ahead, 1);
                 }
                 None => break,
             }
         }
-        charge.set(runs.buffer_bytes());
+        charge.set(runs.read_ahead_bytes() + runs.fixed_bytes());
         losses.iter().for_each(|loss| queue.report(shared, loss));
 
         let mut state = queue.lock(shared);
@@ -94,7 +93,8 @@ fn sort<T: Item>(
     let (mut entries, mut spent, mut losses) = (Vec::new(), Vec::new(), Vec::new());
     let mut result = shared.wait_for_room();
     while result.is_ok() && spent.is_empty() {
-        result = run.load(shared, order, &mut spent).map(|l| losses.extend(l)).map_err(Into::into);
+        let loaded = run.load(shared, order, usize::MAX, &mut spent);
+        result = loaded.map(|loss| losses.extend(loss)).map_err(SwapError::from);
         entries.extend(std::iter::from_fn(|| run.pop(&mut spent)));
     }
     losses.iter().for_each(|loss| queue.report(shared, loss));

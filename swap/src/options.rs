@@ -37,9 +37,9 @@ impl<T: Item> Options<T> {
     }
 
     /// The estimated heap, in bytes, at which a queue's overflow is written out, unless it reaches
-    /// 10,000 items first. Default: 1 MiB.
+    /// 10,000 items first. Default: 1 MiB. At most 1 GiB.
     pub fn batch_bytes(self, batch_bytes: usize) -> Self {
-        Self { batch_bytes: batch_bytes.max(1), ..self }
+        Self { batch_bytes: batch_bytes.clamp(1, 1 << 30), ..self }
     }
 
     /// The journal that makes the queues durable. Default: none.

@@ -53,8 +53,24 @@ impl<T: Item> Pool<T> {
         Some(entry)
     }
 
+    /// Removes the last entries, until they reach either limit, and returns them in order with
+    /// their heap size.
+    pub(crate) fn split_off_last(&mut self, heap: usize, items: usize) -> (Vec<Entry<T>>, usize) {
+        let (before, mut entries) = (self.bytes, Vec::new());
+        while before - self.bytes < heap && entries.len() < items {
+            let Some(entry) = self.pop_last() else { break };
+            entries.push(entry);
+        }
+        entries.reverse();
+        if self.bytes == 0 {
+            *self = Self::default();
+        }
+        self.trim();
+        (entries, before - self.bytes)
+    }
+
     #[inline]
-    pub(crate) fn pop_last(&mut self) -> Option<Entry<T>> {
+    fn pop_last(&mut self) -> Option<Entry<T>> {
         let back = self.in_order.back();
         let other = self.others.last_entry().filter(|o| back.is_none_or(|b| *o.key() > b.key));
         let entry = other.map(|other| joined(other.remove_entry()));
@@ -74,6 +90,7 @@ impl<T: Item> Pool<T> {
         }
         entries.extend(self.others.extract_if(.., |_, (item, _)| select(item)).map(joined));
         self.bytes -= entries.iter().map(Entry::heap_size).sum::<usize>();
+        self.trim();
         entries
     }
 

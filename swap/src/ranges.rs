@@ -42,6 +42,10 @@ impl Ranges {
         self.0.first().filter(|range| range.start == 0).map_or(0, |range| range.end)
     }
 
+    pub(crate) fn heap_size(&self) -> usize {
+        if self.0.spilled() { self.0.capacity() * size_of::<Range<u32>>() } else { 0 }
+    }
+
     pub(crate) fn as_slice(&self) -> &[Range<u32>] {
         &self.0
     }

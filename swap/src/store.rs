@@ -154,13 +154,15 @@ impl<T: Item> SwapStore<T> {
     /// Reads the item at `origin`, which need not be in a restored batch.
     pub fn read_item(&self, origin: Origin) -> Result<T, SwapError> {
         let Origin { batch, index } = origin;
-        let mut others = Ranges::default();
-        others.insert(0..index);
-        others.insert(index.saturating_add(1)..u32::MAX);
+        let mut earlier = Ranges::default();
+        earlier.insert(0..index);
         Ok(self.shared.read(batch, |reader, file| {
             let mut found = None;
             if let Some(block) = reader.table(file, batch)?.iter().find(|b| b.indices.end > index) {
-                reader.block((file, batch), block, &others, |_, _, item| found = Some(item))?;
+                reader.block((file, batch), block, &earlier, |_, _, item| {
+                    found = Some(item);
+                    false
+                })?;
             }
             found.ok_or_else(|| file.damaged(batch.offset(), "it has too few items"))
         })?)
@@ -212,29 +214,45 @@ impl<T: Item> SwapStore<T> {
 impl<T: Item> Shared<T> {
     #[inline]
     pub(crate) fn wait_for_room(&self) -> Result<(), SwapError> {
-        self.relieve();
-        if !self.memory.is_backlogged() && !self.paused.load(Relaxed) {
-            return Ok(());
+        loop {
+            self.relieve();
+            if self.memory.is_backlogged() {
+                let mut failure = self.failure.lock();
+                // A store that its own sync thread is closing writes nothing meanwhile.
+                while self.memory.is_backlogged() && !matches!(*failure, Some(SwapError::Closed)) {
+                    self.room.wait(&mut failure);
+                }
+            }
+            if self.memory.used() <= self.memory.budget {
+                return Ok(());
+            }
+            if let Some(failure) = self.failure() {
+                return Err(failure);
+            }
+            // Otherwise every retry on a full disk would let more in.
+            if self.excess().is_none() && !self.memory.is_backlogged() {
+                return Ok(());
+            }
         }
-        let mut failure = self.failure.lock();
-        while self.memory.is_backlogged() {
-            self.room.wait(&mut failure);
-        }
-        failure.clone().filter(|_| self.memory.used() > self.memory.budget).map_or(Ok(()), Err)
+    }
+
+    #[inline]
+    fn excess(&self) -> Option<usize> {
+        self.memory.excess(!self.paused.load(Relaxed))
     }
 
     /// Evicts from the coldest queues, and among equally cold ones from the largest.
     #[inline]
     pub(crate) fn relieve(&self) {
-        if self.memory.excess().is_none() {
+        if self.excess().is_none() {
             return;
         }
         let _alone = self.relieving.lock();
-        let Some(mut excess) = self.memory.excess() else { return };
+        let Some(mut excess) = self.excess() else { return };
         let mut queues = self.queues();
         queues.sort_by_cached_key(|queue| {
             let state = queue.lock(self);
-            (state.last_taken, Reverse(state.footprint().evictable))
+            (state.last_taken, Reverse(state.resident_heap() + state.read_ahead_heap()))
         });
         for queue in queues {
             excess = excess.saturating_sub(queue.lock(self).give_way(excess));
@@ -297,7 +315,10 @@ impl<T: Item> Shared<T> {
                 .iter()
                 .filter(|block| block.indices.clone().any(|index| !batch.gone.contains(index)));
             held.into_iter().try_for_each(|block| {
-                reader.block((file, batch.id), block, &batch.gone, &mut visit)
+                reader.block((file, batch.id), block, &batch.gone, |index, sequence, item| {
+                    visit(index, sequence, item);
+                    true
+                })
             })
         })
     }
@@ -316,7 +337,7 @@ impl<T: Item> Owner<T> {
             }
         }
         for queue in self.shared.queues() {
-            queue.lock(&self.shared).queue.changed.notify_all();
+            queue.lock(&self.shared).end_chore(None);
         }
         self.shared.files.close();
     }

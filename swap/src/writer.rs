@@ -14,7 +14,7 @@ use crate::queue::{Fence, Queue};
 use crate::store::Shared;
 use crate::{Batch, Item, SwapError};
 
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
+pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// Sorted entries on their way to disk.
 pub(crate) struct Job<T> {
@@ -54,7 +54,9 @@ impl<T> Writer<T> {
 pub(crate) fn run_compressor<T: Item>(shared: &Shared<T>, jobs: &Receiver<Assignment<T>>) {
     let mut encoder = BatchEncoder::default();
     for (job, result) in jobs {
-        let written = encoder.compress(&job.entries).and_then(|len| {
+        // One failure answers for all the jobs behind it.
+        let failure = shared.failure().filter(|failure| !matches!(failure, SwapError::Closed));
+        let written = failure.map_or_else(|| encoder.compress(&job.entries), Err).and_then(|len| {
             let (file, id) = shared.files.allocate(len)?;
             if let Err(error) = encoder.write(&file.file, id) {
                 let _ = shared.files.release(&[id]);

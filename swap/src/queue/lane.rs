@@ -2,7 +2,8 @@
 
 use crate::entry::Entry;
 use crate::pool::Pool;
-use crate::runs::{Next, Run, Runs};
+use crate::run::Run;
+use crate::runs::{Next, Runs};
 use crate::{Batch, BatchId, Item, Key, Order};
 
 /// The lane of items that may be handed out, in the queue's order.
@@ -37,6 +38,9 @@ pub(crate) struct Lane<T> {
     pub(crate) unsorted: Vec<Batch>,
     /// Batches of an earlier run, which are chained into runs together at the first use.
     pub(crate) restored: Vec<Batch>,
+    /// There are so many runs that reading them would cost a block for every few items, and the
+    /// merger has been asked to see to it.
+    pub(crate) awaits_merge: bool,
     /// By falling bound.
     fences: Vec<(u64, Key)>,
     fences_made: u64,
@@ -45,7 +49,7 @@ pub(crate) struct Lane<T> {
 impl<T: Item> Lane<T> {
     pub(crate) fn new(order: Order<T>) -> Self {
         let (pool, runs, unsorted, restored, fences) = Default::default();
-        Self { order, pool, runs, unsorted, restored, fences, fences_made: 0 }
+        Self { order, pool, runs, unsorted, restored, awaits_merge: false, fences, fences_made: 0 }
     }
 
     /// Puts up a fence for items in `order` whose keys are at least `bound`.
@@ -83,21 +87,25 @@ impl<T: Item> Lane<T> {
             .map(|k| &k[..])
     }
 
-    pub(crate) fn must_wait(&self, fan_in: usize) -> bool {
-        let first = || self.pool.first_key().into_iter().chain(self.runs.bound()).min();
-        !self.unsorted.is_empty()
-            || self.fences.last().is_some_and(|(_, fence)| first().is_none_or(|key| fence <= key))
-            // With more runs than the read-ahead can hold, every item would cost a block.
-            || (self.runs.len() > 2 * fan_in && self.runs.crowded_tier(fan_in).is_some())
+    #[inline]
+    fn first_is_on_disk(&self) -> bool {
+        self.runs.bound().is_some_and(|bound| self.pool.first_key().is_none_or(|key| bound <= key))
     }
 
     #[inline]
-    pub(crate) fn step(&mut self, fan_in: usize, spent: &mut Vec<BatchId>) -> Step<T> {
-        if self.must_wait(fan_in) {
+    pub(crate) fn must_wait(&self) -> bool {
+        let first = || self.pool.first_key().into_iter().chain(self.runs.bound()).min();
+        !self.unsorted.is_empty()
+            || self.fences.last().is_some_and(|(_, fence)| first().is_none_or(|key| fence <= key))
+            || (self.awaits_merge && self.first_is_on_disk())
+    }
+
+    #[inline]
+    pub(crate) fn step(&mut self, spent: &mut Vec<BatchId>) -> Step<T> {
+        if self.must_wait() {
             return Step::Wait;
         }
-        let on_disk = self.runs.bound();
-        if on_disk.is_some_and(|bound| self.pool.first_key().is_none_or(|key| bound <= key)) {
+        if self.first_is_on_disk() {
             return match self.runs.next(spent) {
                 Some(Next::Entry(entry)) => Step::Swapped(entry),
                 Some(Next::Load(run)) => Step::Load(run),

@@ -1,5 +1,7 @@
 //! The queue as its users see it.
 
+mod chore;
+mod evict;
 mod lane;
 mod state;
 mod take;
@@ -10,10 +12,12 @@ use std::time::{Duration, SystemTime};
 
 use crate::entry::Entry;
 use crate::{Batch, Item, Millis, Order, Origin, Receipt, SwapError, SwapStore, Taken};
+pub(crate) use chore::Chore;
+pub(crate) use evict::BATCH_ITEMS;
 pub(crate) use lane::Fence;
 use lane::{HIDDEN, READY};
 use state::Locked;
-pub(crate) use state::{BATCH_ITEMS, Chore, Queue};
+pub(crate) use state::Queue;
 
 /// A queue of any length in bounded memory. Clones share it.
 ///
@@ -44,7 +48,7 @@ pub enum Readiness {
     Empty,
     /// All its items are hidden, until this time at least.
     HiddenUntil(Millis),
-    /// The first item may be among some that are being written or sorted. The
+    /// The first item may be among some that are being written, read or sorted. The
     /// [waker](SwapQueue::set_waker) is called when that changes.
     Sorting,
 }
@@ -75,6 +79,8 @@ pub struct QueueStats {
     pub swapped_batches: usize,
     /// Items that were lost to damage since the queue was made.
     pub lost_items: u64,
+    /// Whether batches are being written, merged or sorted.
+    pub busy: bool,
 }
 
 impl<T: Item> Clone for SwapQueue<T> {
@@ -114,8 +120,9 @@ impl<T: Item> SwapQueue<T> {
         self.lock().expiration = lifetime.map(millis);
     }
 
-    /// Has `waker` called whenever background work may have changed the queue's
-    /// [`readiness`](Self::readiness). Only the first call has an effect.
+    /// Has `waker` called whenever writing, merging or another thread's reading may have changed
+    /// the queue's [`readiness`](Self::readiness). It runs on the store's threads and at the end
+    /// of a [`take`](Self::take), and must not block. Only the first call has an effect.
     pub fn set_waker(&self, waker: impl Fn() + Send + Sync + 'static) {
         let _ = self.queue.waker.set(Box::new(waker));
     }
@@ -161,7 +168,13 @@ impl<T: Item> SwapQueue<T> {
         limit: Limit,
         out: &mut Vec<Taken<T>>,
     ) -> Result<(), SwapError> {
-        self.lock().take(now, limit, out)
+        let (mut state, mut has_read) = (self.lock(), false);
+        let result = state.take(now, limit, out, &mut has_read);
+        if has_read && std::mem::take(&mut state.turned_away) {
+            drop(state);
+            self.queue.wake();
+        }
+        result
     }
 
     /// Takes the items that have expired at the time `now`, wherever they are in the queue, and
@@ -248,9 +261,11 @@ impl<T: Item> SwapQueue<T> {
             read_ahead_heap: state.read_ahead_heap(),
             taken_items: state.taken_items,
             swapped_items: state.swapped_items,
-            swapped_payload: state.swapped_payload,
+            // The payload of a loss is an estimate, which may leave a rest.
+            swapped_payload: if state.swapped_items == 0 { 0 } else { state.swapped_payload },
             swapped_batches: state.swapped_batches,
             lost_items: state.lost_items,
+            busy: state.has_chore || state.writing_heap > 0,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A queue under its lock: admitting, evicting and counting. Nothing here does I/O.
+//! A queue under its lock: its counts, and the fences around work that is done off the lock.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -10,13 +10,10 @@ use super::lane::{Fence, HIDDEN, Lane, READY};
 use crate::entry::Entry;
 use crate::files::Files;
 use crate::memory::{Footprint, Memory};
-use crate::runs::{Run, Runs};
+use crate::run::Run;
 use crate::store::Shared;
-use crate::writer::Job;
-use crate::{Batch, BatchId, Item, Loss, Millis, Order};
+use crate::{Batch, BatchId, Item, Loss, Millis, Order, SwapError};
 
-/// The most items in one batch.
-pub(crate) const BATCH_ITEMS: usize = 10_000;
 const DEFAULT_BUDGET: usize = 10 << 20;
 /// A batch's summary here and in the ledger, and its place in the map of the files.
 const BATCH_OVERHEAD: usize = 3 * size_of::<Batch>();
@@ -51,14 +48,15 @@ pub(crate) struct State<T> {
     /// Batches that have been read to their end and that the counts still include.
     pub(crate) spent: Vec<BatchId>,
     /// The merger has been told of this queue and has not finished with it.
-    has_chore: bool,
+    pub(crate) has_chore: bool,
+    /// Why the last chore failed, if it did.
+    pub(crate) chore_failure: Option<SwapError>,
+    /// Damage that no ledger has heard of, for the next take to fail with.
+    pub(crate) unreported_damage: Option<SwapError>,
+    /// Someone was told to wait for the waker, which a take that was reading must then call.
+    pub(crate) turned_away: bool,
     /// What the store's memory counters include for this queue.
     charged: Footprint,
-}
-
-pub(crate) enum Chore<T> {
-    Merge(Runs<T>),
-    Sort(Batch),
 }
 
 impl<T: Item> Queue<T> {
@@ -78,6 +76,9 @@ impl<T: Item> Queue<T> {
             lost_items: 0,
             spent: Vec::new(),
             has_chore: false,
+            chore_failure: None,
+            unreported_damage: None,
+            turned_away: false,
             charged: Footprint::default(),
         };
         let (changed, items, payload, waker) = Default::default();
@@ -128,15 +129,16 @@ impl<T: Item> State<T> {
 
     #[inline]
     pub(crate) fn read_ahead_heap(&self) -> usize {
-        self.lanes[READY].runs.buffer_bytes() + self.lanes[HIDDEN].runs.buffer_bytes()
+        self.lanes[READY].runs.read_ahead_bytes() + self.lanes[HIDDEN].runs.read_ahead_bytes()
     }
 
     #[inline]
-    pub(crate) fn footprint(&self) -> Footprint {
-        let evictable = self.resident_heap() + self.read_ahead_heap();
-        let fixed = self.taken_heap + self.swapped_batches * BATCH_OVERHEAD;
+    fn footprint(&self) -> Footprint {
+        let (resident, read_ahead) = (self.resident_heap(), self.read_ahead_heap());
+        let runs = self.lanes[READY].runs.fixed_bytes() + self.lanes[HIDDEN].runs.fixed_bytes();
+        let fixed = self.taken_heap + runs + self.swapped_batches * BATCH_OVERHEAD;
         let writing = self.writing_heap;
-        Footprint { total: evictable + fixed + writing, evictable, writing }
+        Footprint { total: resident + read_ahead + fixed + writing, resident, read_ahead, writing }
     }
 
     /// Notes that an entry has left its batch.
@@ -149,6 +151,7 @@ impl<T: Item> State<T> {
     pub(crate) fn note_swapped(&mut self, batch: &Batch) {
         self.swapped_items += batch.items();
         self.swapped_payload += batch.payload();
+        self.next_sequence = self.next_sequence.max(batch.last_sequence.saturating_add(1));
         self.swapped_batches += 1;
     }
 }
@@ -177,86 +180,6 @@ impl<T: Item> Locked<'_, T> {
         self.queue.changed.wait(&mut self.state);
     }
 
-    /// Writes out what is over the budget, for as long as that makes a whole batch.
-    #[inline]
-    pub(crate) fn spill_overflow(&mut self) {
-        while let Some(overflow) = self.resident_heap().checked_sub(self.budget) {
-            let items = self.lanes[READY].pool.len() + self.lanes[HIDDEN].pool.len();
-            let by_count = (self.resident_heap() / items.max(1)).saturating_mul(BATCH_ITEMS);
-            if overflow < by_count.clamp(1, self.shared.options.batch_bytes) || self.evict() == 0 {
-                break;
-            }
-        }
-    }
-
-    /// Frees about `wanted` bytes for other queues, or all it can, and says how many.
-    pub(crate) fn give_way(&mut self, wanted: usize) -> usize {
-        let mut freed = self.read_ahead_heap();
-        self.lanes.iter_mut().for_each(|lane| lane.runs.limit_buffers(0, 0));
-        while freed < wanted {
-            match self.evict() {
-                0 => break,
-                evicted => freed += evicted,
-            }
-        }
-        freed
-    }
-
-    /// Swaps out one batch of the entries that are needed last, and returns their heap size.
-    fn evict(&mut self) -> usize {
-        if self.shared.paused.load(Relaxed) {
-            return 0;
-        }
-        let limit = self.shared.options.batch_bytes;
-        let [ready, hidden] = self.lanes.each_ref().map(|lane| lane.pool.bytes());
-        let lane = if hidden >= limit.min(ready).max(1) { HIDDEN } else { READY };
-        let Lane { pool, order, .. } = &mut self.lanes[lane];
-        let (before, mut entries) = (pool.bytes(), Vec::new());
-        while before - pool.bytes() < limit && entries.len() < BATCH_ITEMS {
-            let Some(entry) = pool.pop_last() else { break };
-            entries.push(entry);
-        }
-        entries.reverse();
-        pool.trim();
-        let (order, heap) = (order.id, before - pool.bytes());
-        if self.swap_out(lane, order, entries, heap) { heap } else { 0 }
-    }
-
-    /// Hands sorted entries to the writer; `false` if there are none or the store has closed.
-    pub(crate) fn swap_out(
-        &mut self,
-        lane: usize,
-        order: u64,
-        entries: Vec<Entry<T>>,
-        heap: usize,
-    ) -> bool {
-        let Some(first) = entries.first() else { return false };
-        let fence = self.lanes[lane].fence(lane, order, &first.key);
-        self.writing_heap += heap;
-        let job = Job { queue: Arc::clone(self.queue), fence, entries, heap };
-        self.shared.writer.submit(job).map(|refused| self.land(refused, None)).is_none()
-    }
-
-    /// Ends a job with the batch that it became, or else takes its entries back. Returns the
-    /// entries that are no longer needed, to be freed off the lock.
-    pub(crate) fn land(&mut self, job: Job<T>, batch: Option<Batch>) -> Vec<Entry<T>> {
-        let Job { fence, mut entries, heap, .. } = job;
-        self.writing_heap -= heap;
-        if let Some(batch) = &batch {
-            self.note_swapped(batch);
-        }
-        let lane = &mut self.lanes[fence.lane];
-        match batch.zip(entries.first()).zip(entries.last()) {
-            Some(((batch, first), last)) if fence.order == lane.order.id => {
-                lane.runs.add(batch, &first.key, Some(last.key.clone()));
-            }
-            Some(((batch, _), _)) => lane.unsorted.push(batch),
-            None => entries.drain(..).for_each(|e| lane.pool.insert(e.reordered(&lane.order))),
-        }
-        self.lift(fence);
-        entries
-    }
-
     /// Takes back entries that were read from disk.
     pub(crate) fn readmit(&mut self, lane: usize, entries: impl IntoIterator<Item = Entry<T>>) {
         let lane = &mut self.lanes[lane];
@@ -278,7 +201,7 @@ impl<T: Item> Locked<'_, T> {
         self.lift(fence);
     }
 
-    fn lift(&mut self, fence: Fence) {
+    pub(crate) fn lift(&mut self, fence: Fence) {
         self.lanes[fence.lane].remove_fence(fence);
         self.queue.changed.notify_all();
         self.ask_for_chore();
@@ -298,6 +221,9 @@ impl<T: Item> Locked<'_, T> {
             self.swapped_payload = self.swapped_payload.saturating_sub(loss.payload);
             self.lost_items += loss.items;
             self.uncount(loss.items, loss.payload);
+            if self.shared.options.ledger.is_none() {
+                self.unreported_damage = Some(loss.cause.clone().into());
+            }
         }
     }
 
@@ -323,42 +249,6 @@ impl<T: Item> Locked<'_, T> {
             self.lanes.iter_mut().for_each(Lane::chain_restored);
             self.ask_for_chore();
         }
-    }
-
-    /// Takes up again what a failing disk had interrupted.
-    pub(crate) fn resume(&mut self) {
-        self.spill_overflow();
-        self.ask_for_chore();
-    }
-
-    pub(crate) fn ask_for_chore(&mut self) {
-        let fan_in = self.shared.memory.fan_in();
-        let needs_one =
-            |lane: &Lane<T>| !lane.unsorted.is_empty() || lane.runs.crowded_tier(fan_in).is_some();
-        if !self.has_chore && !self.shared.paused.load(Relaxed) && self.lanes.iter().any(needs_one)
-        {
-            self.has_chore = self.shared.merges.send(Some(Arc::clone(self.queue))).is_ok();
-        }
-    }
-
-    pub(crate) fn take_chore(&mut self) -> Option<(Chore<T>, Fence, Order<T>)> {
-        let fan_in = self.shared.memory.fan_in();
-        self.lanes.iter_mut().enumerate().find_map(|(index, lane)| {
-            let (chore, bound) = match lane.unsorted.pop() {
-                Some(batch) => (Chore::Sort(batch), Default::default()),
-                None => {
-                    let runs = lane.runs.take_crowded(fan_in)?;
-                    let bound = runs.bound()?.clone();
-                    (Chore::Merge(runs), bound)
-                }
-            };
-            Some((chore, lane.fence(index, lane.order.id, &bound), lane.order.clone()))
-        })
-    }
-
-    pub(crate) fn end_chore(&mut self) {
-        self.has_chore = false;
-        self.ask_for_chore();
     }
 }
 

@@ -6,7 +6,7 @@ use super::lane::{HIDDEN, READY, Step};
 use super::state::Locked;
 use super::{Limit, Readiness};
 use crate::entry::Entry;
-use crate::runs::Run;
+use crate::run::Run;
 use crate::{Batch, Item, Millis, Origin, SwapError, Taken};
 
 impl<T: Item> Locked<'_, T> {
@@ -21,7 +21,8 @@ impl<T: Item> Locked<'_, T> {
         self.chain_restored();
         let due = self.first_due();
         let lane = &self.lanes[if due.is_some_and(|due| due <= now) { HIDDEN } else { READY }];
-        if lane.must_wait(self.shared.memory.fan_in()) {
+        if lane.must_wait() {
+            self.turned_away = true;
             Readiness::Sorting
         } else if lane.bound().is_some() {
             Readiness::Ready
@@ -30,48 +31,55 @@ impl<T: Item> Locked<'_, T> {
         }
     }
 
+    /// Sets `has_read` if it put up a fence, which may have turned others away.
     pub(crate) fn take(
         &mut self,
         now: Millis,
         limit: Limit,
         out: &mut Vec<Taken<T>>,
+        has_read: &mut bool,
     ) -> Result<(), SwapError> {
-        let (shared, fan_in) = (self.shared, self.shared.memory.fan_in());
         let (mut items, mut heap) = (0, 0);
         while items < limit.items && heap < limit.heap.max(1) {
+            if let Some(damage) = self.unreported_damage.take() {
+                return Err(damage);
+            }
             self.chain_restored();
             // Whatever has fallen due may come first, so it all changes lanes before any goes out.
             let lane = if self.first_due().is_some_and(|due| due <= now) { HIDDEN } else { READY };
             let state = &mut **self;
-            let step = state.lanes[lane].step(fan_in, &mut state.spent);
+            let step = state.lanes[lane].step(&mut state.spent);
             if let Step::Swapped(entry) = &step {
                 state.note_unswapped(entry);
             }
             match step {
-                Step::Resident(entry) | Step::Swapped(entry) => {
-                    if lane == READY {
-                        (items, heap) = (items + 1, heap + entry.heap_size());
-                        out.push(self.hand_out(entry, now));
-                        continue;
-                    }
-                    self.readmit(READY, [entry]);
-                    if shared.memory.is_backlogged() || shared.paused.load(Relaxed) {
-                        self.unlocked(|| shared.wait_for_room())?;
-                    }
+                Step::Resident(entry) | Step::Swapped(entry) if lane == READY => {
+                    (items, heap) = (items + 1, heap + entry.heap_size());
+                    out.push(self.hand_out(entry, now));
                 }
-                Step::Load(run) => self.load(lane, run)?,
+                Step::Resident(entry) | Step::Swapped(entry) => self.readmit(READY, [entry]),
+                Step::Load(run) => {
+                    *has_read = true;
+                    self.load(lane, run)?;
+                }
                 Step::Wait if items == 0 && limit.wait => {
-                    match self.unlocked(|| shared.failure()) {
-                        Some(failure) => return Err(failure),
-                        None if self.lanes[lane].must_wait(fan_in) => self.wait(),
-                        None => {}
+                    // Every fence is lifted sooner or later, but sorting needs a working disk.
+                    if !self.lanes[lane].unsorted.is_empty()
+                        && let Some(failure) = self.shared.failure().or(self.chore_failure.clone())
+                    {
+                        return Err(failure);
                     }
+                    self.wait();
                 }
-                Step::Wait | Step::Empty => break,
+                Step::Wait => {
+                    self.turned_away = true;
+                    break;
+                }
+                Step::Empty => break,
             }
         }
         if items > 0 {
-            self.last_taken = shared.clock.fetch_add(1, Relaxed);
+            self.last_taken = self.shared.clock.fetch_add(1, Relaxed);
             self.lanes.iter_mut().for_each(|lane| lane.pool.trim());
         }
         Ok(())
@@ -82,31 +90,32 @@ impl<T: Item> Locked<'_, T> {
         let receipt = entry.receipt();
         self.taken_items += 1;
         self.taken_heap += receipt.heap;
-        Taken { expired: self.is_expired(entry.item.created(), now), item: entry.item, receipt }
-    }
-
-    fn is_expired(&self, created: Millis, now: Millis) -> bool {
-        self.expiration.is_some_and(|lifetime| created.saturating_add(lifetime) <= now)
+        let expired =
+            self.expiration.is_some_and(|life| has_expired(entry.item.created(), life, now));
+        Taken { expired, item: entry.item, receipt }
     }
 
     fn load(&mut self, lane: usize, mut run: Box<Run<T>>) -> Result<(), SwapError> {
         let (shared, queue, order) = (self.shared, self.queue, self.lanes[lane].order.clone());
+        let read_ahead = shared.memory.read_ahead_limit();
+        let allowance = self.lanes[lane].runs.allowance(read_ahead);
         let fence = self.lanes[lane].fence(lane, order.id, run.bound());
         let mut spent = Vec::new();
         let loaded = self.unlocked(|| {
-            // Now, because it may drop this queue's read-ahead too.
-            shared.relieve();
-            let loaded = run.load(shared, &order, &mut spent);
-            loaded.inspect(|loss| loss.iter().for_each(|loss| queue.report(shared, loss)))
+            // Before reading, because it may drop this queue's read-ahead too. Hidden items are
+            // read to stay in the queue, so they need room as new ones do.
+            match lane {
+                HIDDEN => shared.wait_for_room()?,
+                _ => shared.relieve(),
+            }
+            let loss = run.load(shared, &order, allowance, &mut spent)?;
+            loss.iter().for_each(|loss| queue.report(shared, loss));
+            Ok::<_, SwapError>(loss)
         });
         self.put_back(fence, [run].into_iter());
-        self.lanes[lane].runs.limit_buffers(shared.memory.read_ahead(), 1);
-        let loss = loaded?;
-        self.note_read(spent, loss.as_slice());
-        match loss {
-            Some(loss) if shared.options.ledger.is_none() => Err(loss.cause.into()),
-            _ => Ok(()),
-        }
+        self.lanes[lane].runs.limit_read_ahead(read_ahead, 1);
+        self.note_read(spent, loaded?.as_slice());
+        Ok(())
     }
 
     pub(crate) fn take_expired(
@@ -115,7 +124,7 @@ impl<T: Item> Locked<'_, T> {
         mut deliver: impl FnMut(Vec<Taken<T>>) -> bool,
     ) -> Result<(), SwapError> {
         let Some(lifetime) = self.expiration else { return Ok(()) };
-        let is_expired = |created: Millis| created.saturating_add(lifetime) <= now;
+        let is_expired = |created| has_expired(created, lifetime, now);
         self.chain_restored();
         for lane in [READY, HIDDEN] {
             let resident = self.lanes[lane].pool.extract(|item| is_expired(item.created()));
@@ -139,7 +148,9 @@ impl<T: Item> Locked<'_, T> {
         now: Millis,
         deliver: &mut impl FnMut(Vec<Taken<T>>) -> bool,
     ) -> bool {
-        let taken: Vec<_> = entries.into_iter().map(|entry| self.hand_out(entry, now)).collect();
+        // The expiration may have been changed since they were picked.
+        let expired = |entry| Taken { expired: true, ..self.hand_out(entry, now) };
+        let taken: Vec<_> = entries.into_iter().map(expired).collect();
         taken.is_empty() || self.unlocked(|| deliver(taken))
     }
 
@@ -178,4 +189,9 @@ impl<T: Item> Locked<'_, T> {
             _ => Ok(entries),
         }
     }
+}
+
+#[inline]
+fn has_expired(created: Millis, lifetime: Millis, now: Millis) -> bool {
+    created != Millis::MAX && now.checked_sub(created).is_some_and(|age| age >= lifetime)
 }
