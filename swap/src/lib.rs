@@ -20,6 +20,13 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! # Memory
+//!
+//! A queue holds its budget plus up to one batch of overflow. The store's budget also covers
+//! read-ahead, taken items and about 600 bytes for every batch on disk. It can be passed by what
+//! each thread adds or reads at a time, so that any item gets through, and by what cannot be
+//! evicted: taken items, [`Charge`]s and those summaries.
+//!
 //! # Without a journal
 //!
 //! On its own the store bounds memory, keeps order and checksums what it writes, but it is **not

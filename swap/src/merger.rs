@@ -60,6 +60,7 @@ fn merge<T: Item>(
                     result = loaded.map(|loss| losses.extend(loss)).map_err(SwapError::from);
                     runs.put(run);
                     runs.limit_read_ahead(read_ahead, 1);
+                    charge.set(runs.read_ahead_bytes() + runs.fixed_bytes() + heap);
                 }
                 None => break,
             }

@@ -161,7 +161,8 @@ impl<T: Item> SwapQueue<T> {
 
     /// Appends the first items that are not hidden at the time `now` to `out`. Some may have been
     /// appended even if it fails. Damaged items are reported to the ledger and skipped; without
-    /// a ledger they fail the call, and the next goes on behind them.
+    /// a ledger they fail the call, and the next goes on behind them. While the store is over its
+    /// budget, it lets the writing catch up before it reads.
     pub fn take(
         &self,
         now: Millis,

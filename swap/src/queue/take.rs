@@ -102,11 +102,16 @@ impl<T: Item> Locked<'_, T> {
         let fence = self.lanes[lane].fence(lane, order.id, run.bound());
         let mut spent = Vec::new();
         let loaded = self.unlocked(|| {
-            // Before reading, because it may drop this queue's read-ahead too. Hidden items are
-            // read to stay in the queue, so they need room as new ones do.
-            match lane {
-                HIDDEN => shared.wait_for_room()?,
-                _ => shared.relieve(),
+            // Before reading, because it may drop this queue's read-ahead too.
+            if lane == HIDDEN {
+                // These are read to stay in the queue, so they need room as new ones do.
+                shared.wait_for_room()?;
+            } else if shared.memory.used() > shared.memory.budget {
+                // What gives way is in memory until it is written. If it cannot be, taking items
+                // is the cure, so that is no reason to fail.
+                let _ = shared.wait_for_room();
+            } else {
+                shared.relieve();
             }
             let loss = run.load(shared, &order, allowance, &mut spent)?;
             loss.iter().for_each(|loss| queue.report(shared, loss));
