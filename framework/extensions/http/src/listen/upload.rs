@@ -18,6 +18,9 @@ use super::refusal::Refusal;
 const BLOCK: usize = 64 * 1024;
 /// Back pressure is looked at again after this much content.
 const PIECE: u64 = 1 << 20;
+/// A session is also full when its connection nearly is. A package is not divided before it has
+/// this many records or bytes, so that a short one is all or nothing even then.
+const LEAST_IN_A_COMMIT: (u64, u64) = (100, 256 * 1024);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
 
 /// Commits the body. The receipt tells when that is durable.
@@ -56,14 +59,16 @@ impl Upload<'_> {
     }
 
     fn unpack(&mut self, input: impl Read) -> Result<(), Refusal> {
-        let (intake, mut count) = (self.intake, 0);
+        let (intake, mut count, mut uncommitted) = (self.intake, 0, 0);
         let input = Weighed { input, intake, attributes: Some(0), place: None };
         let mut package = PackageReader::new(input, intake.sizes);
         while let Some(record) = package.next_record()? {
             // Only now that there is more, so that the last commit is never empty.
-            if count > self.committed && self.session.is_full() {
+            let (records, bytes) = LEAST_IN_A_COMMIT;
+            if (count - self.committed >= records || uncommitted >= bytes) && self.session.is_full()
+            {
                 self.session.commit()?;
-                self.committed = count;
+                (self.committed, uncommitted) = (count, 0);
                 self.await_room()?;
             }
             let size = record.size;
@@ -78,10 +83,10 @@ impl Upload<'_> {
                 }
                 cause => Refusal::from(cause),
             })?;
-            package.get_mut().attributes = None;
+            let attributes = package.get_mut().attributes.take().unwrap_or_default();
             self.fill(flowfile, &mut package)?;
             package.get_mut().attributes = Some(0);
-            count += 1;
+            (count, uncommitted) = (count + 1, uncommitted + attributes + size);
         }
         if count == 0 {
             Err(Refusal::malformed("the FlowFile v3 package is empty"))

@@ -47,11 +47,15 @@ fn a_malformed_package_leaves_nothing_but_its_committed_pieces() {
     listener.post(PACKAGE, b"{}").is(400, "record 1, byte 0: the record does not begin");
     listener.post(PACKAGE, b"").is(400, "the FlowFile v3 package is empty");
     listener.post(&[PACKAGE, GZIP].concat(), &gzip(&package)[..30]).is(400, "not valid gzip");
+    listener.set(|conditions| conditions.full_at = 2);
+    listener.post(PACKAGE, cut).is(400, "record 5");
     listener.assert_nothing_is_left();
 
-    listener.set(|conditions| conditions.full_at = 2);
-    listener.post(PACKAGE, cut).is(400, "the package's first 4 FlowFiles were taken in");
-    assert_eq!(listener.contents().len(), 4);
+    let long = [&numbered(250), cut].concat();
+    listener.post(PACKAGE, &long).is(400, "the package's first 200 FlowFiles were taken in");
+    let fat = [&record(&[("fat", &"x".repeat(100_000))], b"").repeat(4), cut].concat();
+    listener.post(PACKAGE, &fat).is(400, "the package's first 3 FlowFiles were taken in");
+    assert_eq!(listener.contents().len(), 203);
 }
 
 #[test]
@@ -62,7 +66,7 @@ fn back_pressure_is_heeded_between_pieces() {
     client.begin(&[PACKAGE, CHUNKED].concat()).chunk(&numbered(1));
     listener.wait_until(|observed| observed.bytes_written > 0);
     listener.set(|conditions| conditions.back_pressure = Some("full".to_owned()));
-    client.chunk(&numbered(5)).answer().is(503, "full; the package's first 2 FlowFiles");
+    client.chunk(&numbered(150)).answer().is(503, "full; the package's first 100 FlowFiles");
 }
 
 #[test]
