@@ -275,7 +275,7 @@ impl Run {
     }
 
     pub(crate) fn status(&self) -> RunStatus {
-        let waiting = self.wait_reason();
+        let waiting = (!self.is_stopping_or_stopped()).then(|| self.wait_reason()).flatten();
         let control = self.control.lock();
         RunStatus {
             state: match control.phase {
@@ -286,7 +286,7 @@ impl Run {
                 Phase::Stopped => ProcessorState::Stopped,
             },
             running_for: control.calls.iter().map(Instant::elapsed).collect(),
-            waiting: waiting.filter(|_| control.phase == Phase::Running),
+            waiting,
             last_error: control.last_error.clone(),
             urls: if control.phase == Phase::Running { control.urls.clone() } else { Vec::new() },
             taken: self.taken.load(Relaxed),

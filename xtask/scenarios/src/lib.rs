@@ -1,0 +1,8 @@
+//! Whole nodes under failure: the rig for the scenario tests, and the crash simulation.
+
+// All of it is test code, whose way to fail is to panic.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod rig;
+
+pub use rig::{Rig, eventually};
