@@ -90,6 +90,13 @@ fn a_large_value_is_freed_when_it_is_replaced_or_removed() {
 }
 
 #[test]
+fn a_list_with_a_repeat_a_removal_or_names_out_of_order_is_refused() {
+    for list in [&b"\x06\x01a\x01\x01a\x01"[..], b"\x03\x01a\x00", b"\x06\x01b\x01\x01a\x01"] {
+        assert!(Attributes::decode(&mut Decoder::new(list)).is_err(), "{list:?}");
+    }
+}
+
+#[test]
 fn arbitrary_bytes_are_refused_or_give_a_sound_map() {
     let (mut accepted, mut refused) = (0, 0);
     for (seed, mut rng) in seeded(4000) {

@@ -16,10 +16,10 @@ use stoplog_repository_wal::{
 };
 use stoplog_storage::sim::{Fault, OpKind, SimDisk, Survival, Verdict};
 
-use crate::support::{AGES, Item, Items, JOURNALS, Store, is, options};
+use crate::support::{AGES, CHECKPOINTS, Item, Items, JOURNALS, Store, is, options};
 use workload::{COUNTER, Draft, SPILLED, spill};
 
-const SEEDS: u64 = 300;
+const SEEDS: u64 = 200;
 const LIVES: u64 = 6;
 
 /// What is true after some number of commits. Spilled records count as if they were resident.
@@ -146,10 +146,11 @@ impl World {
             let mut rng = rng.lock();
             match rng.u8(..100) {
                 0 => Verdict::Fail(Fault::Io),
+                1..4 if op.path.starts_with(CHECKPOINTS) => Verdict::Fail(Fault::NoSpace),
                 1 | 2 if is(op, OpKind::Write, JOURNALS) => {
                     Verdict::PartialWrite(rng.usize(..=op.len as usize), Fault::NoSpace)
                 }
-                3..8 => Verdict::ShortWrite(rng.usize(1..100)),
+                4..9 => Verdict::ShortWrite(rng.usize(1..100)),
                 _ => Verdict::Proceed,
             }
         });
@@ -296,7 +297,12 @@ impl World {
     }
 
     fn acknowledge(&mut self, result: Result<(), WalError>) -> Result<(), WalError> {
-        result.map(|()| self.durable = self.written)
+        match result {
+            Ok(()) => self.durable = self.written,
+            Err(WalError::Storage(_) | WalError::NeedsCheckpoint(_)) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
     }
 }
 

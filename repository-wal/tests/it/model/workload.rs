@@ -50,6 +50,12 @@ impl Draft {
         let stubs = records.iter().filter(|(key, _)| *key >= SPILLED);
         let spilled = stubs.map(|(key, stub)| (key - SPILLED, stub.body.to_vec())).collect();
         let mut draft = Self { next, is_invalid: false, adopted: Vec::new(), spilled };
+        // Over a small live set every checkpoint is a full snapshot. This makes most increments.
+        if draft.next.items.is_empty() && rng.u8(..4) > 0 {
+            let ballast = Item { body: vec![0; 250_000].into(), tally: 0 };
+            commit.put(COUNTER, ballast.clone());
+            draft.next.items.insert(COUNTER, ballast);
+        }
         for _ in 0..rng.u8(..6) {
             draft.add_operation(rng, store, commit)?;
         }
