@@ -3,6 +3,8 @@
 // All of it is test code, whose way to fail is to panic.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod process;
 mod rig;
 
+pub use process::{Answer, Client, Process};
 pub use rig::{Rig, eventually};

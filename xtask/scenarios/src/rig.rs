@@ -16,7 +16,7 @@ use stoplog_framework::{
 use stoplog_storage::sim::{SimDisk, Survival};
 
 /// Long enough for a loaded machine. A test that passes never waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 type Trigger =
     dyn Fn(&dyn ProcessContext, &mut dyn ProcessSession) -> Result<(), ProcessError> + Send + Sync;
