@@ -79,7 +79,7 @@ pub struct QueueStats {
     pub swapped_batches: usize,
     /// Items that were lost to damage since the queue was made.
     pub lost_items: u64,
-    /// Whether batches are being written, merged or sorted.
+    /// Whether batches are being written, merged, sorted or freed.
     pub busy: bool,
 }
 
@@ -266,7 +266,7 @@ impl<T: Item> SwapQueue<T> {
             swapped_payload: if state.swapped_items == 0 { 0 } else { state.swapped_payload },
             swapped_batches: state.swapped_batches,
             lost_items: state.lost_items,
-            busy: state.has_chore || state.writing_heap > 0,
+            busy: state.has_chore || state.writing_heap > 0 || state.freeing > 0,
         }
     }
 }

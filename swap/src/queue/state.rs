@@ -47,6 +47,8 @@ pub(crate) struct State<T> {
     pub(crate) lost_items: u64,
     /// Batches that have been read to their end and that the counts still include.
     pub(crate) spent: Vec<BatchId>,
+    /// How many threads are freeing such batches.
+    pub(crate) freeing: usize,
     /// The merger has been told of this queue and has not finished with it.
     pub(crate) has_chore: bool,
     /// Why the last chore failed, if it did.
@@ -75,6 +77,7 @@ impl<T: Item> Queue<T> {
             swapped_batches: 0,
             lost_items: 0,
             spent: Vec::new(),
+            freeing: 0,
             has_chore: false,
             chore_failure: None,
             unreported_damage: None,
@@ -262,10 +265,13 @@ impl<T: Item> Drop for Locked<'_, T> {
         self.swapped_batches -= spent.len();
         let shared = self.shared;
         if shared.options.ledger.is_some() {
-            self.publish();
-        } else if let Err(error) = self.unlocked(|| shared.files.release(&spent)) {
+            return self.publish();
+        }
+        self.freeing += 1;
+        if let Err(error) = self.unlocked(|| shared.files.release(&spent)) {
             tracing::warn!("{error}");
         }
+        self.freeing -= 1;
     }
 }
 

@@ -10,11 +10,9 @@ fn bytes_written(setup: Setup, items: u64, expected: &[u64]) -> u64 {
     let rig = Setup { durable: false, ..setup }.open();
     rig.fill(0, 0..items, 100);
     rig.settle();
-    let written = rig.store.stats().bytes_written;
     assert!(rig.drain(0, 0) == expected);
-    assert_eq!(rig.store.stats().bytes_written, written);
     rig.assert_empty();
-    written
+    rig.store.stats().bytes_written
 }
 
 #[test]

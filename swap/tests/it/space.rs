@@ -30,7 +30,7 @@ fn released_batches_free_their_space_in_a_shared_file() {
         assert_about_half(&rig, full);
         assert_eq!(rig.drain(1, 0).len(), each);
         rig.assert_empty();
-        assert_eq!(rig.sim.used_bytes(), 0);
+        eventually("the last thread closes the file", || rig.sim.used_bytes() == 0);
     }
 }
 
