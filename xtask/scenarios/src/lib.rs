@@ -7,4 +7,8 @@ mod process;
 mod rig;
 
 pub use process::{Answer, Client, Process};
+mod items;
+mod rig;
+
+pub use items::{Item, take_one, take_some};
 pub use rig::{Rig, eventually};

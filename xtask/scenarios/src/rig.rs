@@ -15,6 +15,8 @@ use stoplog_framework::{
 };
 use stoplog_storage::sim::{SimDisk, Survival};
 
+use crate::Item;
+
 /// Long enough for a loaded machine. A test that passes never waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -25,7 +27,8 @@ type Contexts = Arc<Mutex<HashMap<String, Arc<dyn ProcessContext>>>>;
 /// Flows can use the standard processors, those that the test [defines](Self::define), and two
 /// that do nothing by themselves, so that the test can [work in their name](Self::session): the
 /// source `Door` and the consumer `Hand`. All but the standard ones have the relationships
-/// `success` and `failure`.
+/// `success` and `failure`. `Pass` sends what it takes to `success`, and `Sink` verifies
+/// [items](Item), drops them and counts them as [delivered](Self::delivered).
 pub struct Rig {
     /// The disk, which a crash replaces.
     pub disk: SimDisk,
@@ -34,6 +37,7 @@ pub struct Rig {
     /// The types for the next start, apart from the standard processors.
     pub registry: ExtensionRegistry,
     contexts: Contexts,
+    delivered: Arc<Mutex<Vec<u64>>>,
     node: Option<Node>,
 }
 
@@ -51,11 +55,26 @@ impl Rig {
         let disk = SimDisk::new(seed);
         let mut settings = Settings::new("/data");
         settings.disk = disk.disk();
-        let (registry, contexts) = Default::default();
-        let mut rig = Self { disk, settings, registry, contexts, node: None };
+        let (registry, contexts, delivered) = Default::default();
+        let mut rig = Self { disk, settings, registry, contexts, delivered, node: None };
         rig.define("Door", Activation::Listen, |_, _| Ok(()));
         rig.define("Hand", Activation::Input, |context, _| {
             context.yield_for(Duration::from_hours(24));
+            Ok(())
+        });
+        rig.define("Pass", Activation::Input, |_, session| {
+            session.get_batch(100)?.into_iter().try_for_each(|f| session.transfer(f, "success"))
+        });
+        let delivered = Arc::clone(&rig.delivered);
+        rig.define("Sink", Activation::Input, move |_, session| {
+            let (delivered, mut numbers) = (Arc::clone(&delivered), Vec::new());
+            for flowfile in session.get_batch(100)? {
+                numbers.push(Item::verify(session, &flowfile)?);
+                session.remove(flowfile)?;
+            }
+            session.on_durable(Box::new(move |result| {
+                delivered.lock().extend(result.map_or(Vec::new(), |()| numbers));
+            }));
             Ok(())
         });
         rig
@@ -87,6 +106,11 @@ impl Rig {
                 Ok(Box::new(Scripted(context, Arc::clone(&trigger))))
             }),
         });
+    }
+
+    /// The numbers of the items whose drop by a `Sink` has been durable, over all restarts.
+    pub fn delivered(&self) -> Vec<u64> {
+        self.delivered.lock().clone()
     }
 
     /// Sets one of the node's settings by its key.

@@ -31,3 +31,14 @@ fn a_durable_commit_survives_a_power_cut() {
     assert_eq!(flowfile.attribute("colour"), Some("red"));
     assert_eq!(read_to_string(session.read(&flowfile).unwrap()).unwrap(), "hello");
 }
+
+#[test]
+fn a_drained_node_gives_its_space_back() {
+    let mut rig = Rig::new(1);
+    rig.set("nifi.queue.metadata.heap.swap.budget", "10 KB");
+    rig.start(FLOW);
+    rig.feed("In", (0..5000).map(stoplog_scenarios::Item::new));
+    assert!(rig.swapped("In → Out") > 0);
+    assert_eq!(rig.drain("Out", 5000), Vec::from_iter(0..5000));
+    rig.assert_back_at_baseline();
+}
