@@ -3,12 +3,10 @@
 // All of it is test code, whose way to fail is to panic.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod items;
 mod process;
 mod rig;
 
-pub use process::{Answer, Client, Process};
-mod items;
-mod rig;
-
 pub use items::{Item, take_one, take_some};
+pub use process::{Answer, Client, Process};
 pub use rig::{Rig, eventually};
