@@ -1,3 +1,91 @@
-//! The project's workflows.
+//! The project's workflows: `cargo xtask --help`.
 
-fn main() {}
+mod bench;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(name = "cargo xtask", about = "The project's workflows")]
+enum Task {
+    /// Run the tests, which need only Rust and C build tools
+    Test {
+        /// Run those that need more of the machine instead: root, to mount a small volume
+        #[arg(long)]
+        services: bool,
+    },
+    /// Check formatting, lints and documentation of all code; needs libclang for the benchmarks
+    Lint,
+    /// Run the benchmarks beside their peers; `-- --help` lists the options
+    Bench {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Cut the power of simulated nodes and kill real ones; `-- --help` lists the options
+    Torture {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Test { services } => test(services),
+        Task::Lint => lint(),
+        Task::Bench { arguments } => bench::run(&arguments),
+        Task::Torture { arguments } => torture(&arguments),
+    }
+}
+
+fn test(services: bool) -> Result<()> {
+    // Both use the same features, so the second builds nothing.
+    let mut tests = cargo("test --workspace --all-features --no-fail-fast");
+    match services {
+        true => run(tests.args(["--tests", "--", "services::"])),
+        false => run(tests.args(["--", "--skip", "services::"])),
+    }
+}
+
+fn lint() -> Result<()> {
+    run(&mut cargo("fmt --all --check"))?;
+    run(cargo("fmt --check").current_dir(bench::directory()))?;
+    run(&mut cargo("clippy --workspace --all-targets --all-features -- -D warnings"))?;
+    run(cargo("doc --workspace --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
+    bench::lint()
+}
+
+fn torture(arguments: &[String]) -> Result<()> {
+    run(&mut cargo("build --release --package stoplog --package stoplog-scenarios"))?;
+    let release = target().join("release");
+    run(Command::new(release.join("torture"))
+        .arg("--stoplog")
+        .arg(release.join("stoplog"))
+        .args(arguments))
+}
+
+fn root() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().unwrap_or(xtask)
+}
+
+fn target() -> PathBuf {
+    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+/// A cargo command, given as words, that runs at the root of the workspace.
+fn cargo(words: &str) -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.args(words.split(' ')).current_dir(root());
+    command
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
+    let status = command.status().with_context(|| format!("cannot run {line}"))?;
+    ensure!(status.success(), "{line} failed ({status})");
+    Ok(())
+}

@@ -151,6 +151,7 @@ impl Disk {
     }
 
     /// See [`FileSystem::sync_directory`].
+    #[track_caller]
     pub fn sync_directory(&self, path: &Path) -> Result<(), StorageError> {
         self.0.sync_directory(path).map_err(failed("sync the directory", path))
     }
@@ -246,11 +247,13 @@ impl DiskFile {
     }
 
     /// See [`File::sync`].
+    #[track_caller]
     pub fn sync(&self) -> Result<(), StorageError> {
         self.file.sync().map_err(failed("sync", &self.path))
     }
 
     /// See [`File::sync_all`].
+    #[track_caller]
     pub fn sync_all(&self) -> Result<(), StorageError> {
         self.file.sync_all().map_err(failed("sync", &self.path))
     }

@@ -109,6 +109,7 @@ pub trait FileSystem: Debug + Send + Sync {
     /// Describes what `path` leads to, following links.
     fn metadata(&self, path: &Path) -> io::Result<Metadata>;
     /// Makes a directory's names durable.
+    #[track_caller]
     fn sync_directory(&self, path: &Path) -> io::Result<()>;
     /// Measures the volume that holds `path`.
     fn space(&self, path: &Path) -> io::Result<Space>;
@@ -138,6 +139,7 @@ pub trait File: Debug + Send + Sync {
     }
     /// Makes the bytes and the length durable. After a failure, unsynced bytes may be gone even
     /// though a later call succeeds.
+    #[track_caller]
     fn sync(&self) -> io::Result<()>;
     /// Frees the space of a range, which then reads as zeros. May be `Unsupported`.
     fn punch_hole(&self, offset: u64, len: u64) -> io::Result<()>;
@@ -150,6 +152,7 @@ pub trait File: Debug + Send + Sync {
         Err(io::ErrorKind::Unsupported.into())
     }
     /// Like [`sync`](Self::sync), and also makes changed metadata durable.
+    #[track_caller]
     fn sync_all(&self) -> io::Result<()> {
         self.sync()
     }

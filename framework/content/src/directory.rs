@@ -201,6 +201,7 @@ impl PackDirectory {
         Ok(())
     }
 
+    #[track_caller]
     pub(crate) fn sync_names(&self) -> Result<(), ContentError> {
         let _turn = self.name_sync_turn.lock();
         self.check_writable()?;

@@ -12,10 +12,8 @@ use stoplog_swap::{Batch, BatchId};
 
 use super::entry::{Entry, Kind};
 use super::{Stores, Transaction};
-use crate::NodeError;
+use crate::{NodeError, clock};
 
-/// The least time between rounds, unless space is short.
-const PAUSE: Duration = Duration::from_millis(200);
 /// Used-up batches wait for a checkpoint, which is brought forward once they take this much.
 const WORTH_A_CHECKPOINT: u64 = 64 << 20;
 const CHECKPOINT_PAUSE: Duration = Duration::from_secs(1);
@@ -56,10 +54,10 @@ impl Stores {
         let _ = self.janitor.wake.try_send(());
     }
 
-    pub(super) fn run_janitor(&self, wake: &Receiver<()>) {
+    pub(super) fn run_janitor(&self, wake: &Receiver<()>, pause: Duration) {
         let (mut again, mut failing) = (true, false);
         while again || wake.recv().is_ok() {
-            let rested = Instant::now() + PAUSE;
+            let rested = clock::after(pause);
             loop {
                 if self.janitor.stopping.load(Relaxed) || self.wal.failure().is_some() {
                     return;

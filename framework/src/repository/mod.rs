@@ -17,6 +17,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 
 use parking_lot::{Mutex, MutexGuard};
+use stoplog_api::DataSize;
 use stoplog_api::codec::Encode;
 use stoplog_content::ContentStore;
 use stoplog_repository_wal::{Position, Progress, Wal};
@@ -77,9 +78,11 @@ impl Repository {
             options = options.sync_interval(interval);
         }
         let recovery = options.recover(progress)?;
+        let heap = |size: DataSize| usize::try_from(size.bytes()).unwrap_or(usize::MAX);
         let swap = stoplog_swap::Options::new(directory.join("swap"))
             .disk(disk.clone())
-            .memory_budget(usize::try_from(settings.memory_budget.bytes()).unwrap_or(usize::MAX))
+            .memory_budget(heap(settings.memory_budget))
+            .batch_bytes(heap(settings.swap_batch_size))
             .ledger(links.clone())
             .open()?;
         let (wake, woken) = crossbeam_channel::bounded(1);
@@ -101,7 +104,8 @@ impl Repository {
         recovery.replay(|key, entry| stores.restore(key, entry, &mut flow))?;
         stores.content.set_reclaim_waker(Box::new(move || _ = wake.try_send(())));
         let janitor = std::thread::Builder::new().name("janitor".to_owned());
-        let janitor = janitor.spawn(move || stores.run_janitor(&woken));
+        let pause = settings.reclaim_interval;
+        let janitor = janitor.spawn(move || stores.run_janitor(&woken, pause));
         *repository.janitor.lock() =
             Some(janitor.map_err(|cause| NodeError::Thread(cause.into()))?);
         Ok((repository, flow))

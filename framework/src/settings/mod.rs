@@ -30,6 +30,10 @@ pub struct Settings {
     pub always_sync_content: bool,
     /// How long after a commit that nobody waits for a sync begins. It has no key.
     pub sync_interval: Option<Duration>,
+    /// The least time between the background's rounds of freeing space. It has no key.
+    pub reclaim_interval: Duration,
+    /// The heap of the FlowFiles that are swapped out together. It has no key.
+    pub swap_batch_size: DataSize,
     /// `nifi.queue.metadata.heap.swap.budget`
     pub swap_budget: DataSize,
     /// `nifi.queue.backpressure.count`
@@ -84,6 +88,8 @@ impl Settings {
             always_sync_content: false,
             // Half of the promised 100 ms, which leaves the other half to the sync itself.
             sync_interval: Some(Duration::from_millis(50)),
+            reclaim_interval: Duration::from_millis(200),
+            swap_batch_size: DataSize::from_mb(1),
             swap_budget: DataSize::from_mb(10),
             back_pressure_count: 10_000,
             back_pressure_size: DataSize::from_gb(1),

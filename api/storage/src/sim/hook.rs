@@ -1,6 +1,7 @@
 //! Watching, stalling and failing operations.
 
 use std::io;
+use std::panic::Location;
 use std::path::PathBuf;
 
 use rustix::io::Errno;
@@ -61,6 +62,8 @@ pub struct Operation {
     pub offset: u64,
     /// The length of its range, or 0.
     pub len: u64,
+    /// For a sync of a file or a directory, the place in the source that asks for it.
+    pub caller: Option<&'static Location<'static>>,
 }
 
 /// An error of the operating system.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::io;
+use std::panic::Location;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -85,13 +86,16 @@ type Request<'a> = (OpKind, &'a Path, u64, u64);
 
 impl SimDisk {
     /// Puts an operation to the hook, which runs unlocked and may itself cut the power.
+    #[track_caller]
     fn consult(&self, request: Request<'_>) -> io::Result<(MutexGuard<'_, State>, Verdict)> {
         let mut state = self.state.lock();
         let (number, mut verdict) = (state.operations, Verdict::Proceed);
         state.operations += 1;
         if let Some(hook) = state.hook.clone() {
             let (kind, path, offset, len) = request;
-            let operation = Operation { number, kind, path: path.to_owned(), offset, len };
+            let is_sync = matches!(kind, OpKind::Sync | OpKind::SyncDirectory);
+            let caller = is_sync.then_some(Location::caller());
+            let operation = Operation { number, kind, path: path.to_owned(), offset, len, caller };
             verdict = MutexGuard::unlocked(&mut state, move || hook(&operation));
         }
         if state.dead { Err(Fault::Io.into()) } else { Ok((state, verdict)) }
@@ -104,6 +108,7 @@ impl SimDisk {
         Ok(state)
     }
 
+    #[track_caller]
     fn change(
         &self,
         kind: OpKind,

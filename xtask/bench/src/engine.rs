@@ -1,0 +1,199 @@
+//! `pipeline`, `http` and `stall`: the whole engine.
+
+use std::io::BufRead;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use fastrand::Rng;
+use stoplog_api::{
+    Activation, DataSize, ExtensionRegistry, ProcessError, ProcessSession, Processor,
+    ProcessorDescriptor, Properties, RelationshipDescriptor,
+};
+use stoplog_framework::{ApplyOptions, Node, ProcessorStatus, Settings};
+
+use crate::data::{self, Size};
+use crate::harness::{Benchmark, Contender, Sample, Verdict, peak_rss};
+use crate::load;
+
+const WARM_UP: Duration = Duration::from_millis(500);
+const MEASURED: Duration = Duration::from_secs(4);
+const FLOWFILES: &str = "thousand FlowFiles/s";
+const REQUESTS: &str = "thousand requests/s";
+
+const PIPELINE: &str = "
+flowContents:
+  processors:
+    - {name: Make, type: Make}
+    - {name: First, type: UpdateAttribute, properties: {step.1: 0123456789abcdef}}
+    - {name: Second, type: UpdateAttribute, properties: {step.2: '${k1:substring(0, 16)}'}}
+    - {name: Read, type: Read, autoTerminatedRelationships: [success]}
+  connections:
+    - {source: Make, destination: First, selectedRelationships: [success]}
+    - {source: First, destination: Second, selectedRelationships: [success]}
+    - {source: Second, destination: Read, selectedRelationships: [success]}
+";
+
+const HTTP: &str = "
+flowContents:
+  processors:
+    - {name: Receive, type: ListenHTTP, properties: {Listening Port: 0}}
+    - {name: Discard, type: Discard, autoTerminatedRelationships: [success]}
+    - {name: Stuck, type: ListenHTTP, properties: {Listening Port: 0}}
+    - {name: Hang, type: Hang, autoTerminatedRelationships: [success]}
+  connections:
+    - {source: Receive, destination: Discard, selectedRelationships: [success]}
+    - source: Stuck
+      destination: Hang
+      selectedRelationships: [success]
+      backPressureObjectThreshold: 0
+      backPressureDataSizeThreshold: 0 B
+";
+
+pub fn benchmarks() -> impl Iterator<Item = Benchmark> {
+    let pipeline = Benchmark {
+        name: "pipeline".to_owned(),
+        contenders: vec![
+            Contender::new("Stoplog", pipeline),
+            Contender::new("RocksDB", crate::hop::rocksdb_in_batches),
+        ],
+        judge: Box::new(|results| {
+            let ratio = results
+                .median(|r| r.get("Stoplog", FLOWFILES) / r.get("RocksDB", "thousand records/s"));
+            vec![Verdict::at_least("FlowFiles for each of RocksDB's records", ratio, 0.2)]
+        }),
+    };
+    let stall = Benchmark {
+        name: "stall".to_owned(),
+        contenders: vec![
+            Contender::new("beside a stall", |dir| http(dir, true)),
+            Contender::new("alone", |dir| http(dir, false)),
+            Contender::new("bare axum", |_| {
+                Ok(vec![(REQUESTS, load::rate(&load::bare_server()?, WARM_UP, MEASURED)?)])
+            }),
+        ],
+        judge: Box::new(|results| {
+            vec![Verdict::at_least(
+                "of its rate alone",
+                results.ratio(REQUESTS, "beside a stall", "alone"),
+                0.8,
+            )]
+        }),
+    };
+    [pipeline, stall].into_iter()
+}
+
+fn pipeline(dir: &Path) -> Result<Sample> {
+    let node = start(Settings::new(dir), PIPELINE)?;
+    std::thread::sleep(WARM_UP);
+    let (began, before) = (Instant::now(), processor(node, "Read")?.taken);
+    std::thread::sleep(MEASURED);
+    let read = processor(node, "Read")?.taken - before;
+    Ok(vec![(FLOWFILES, read as f64 / 1000.0 / began.elapsed().as_secs_f64()), peak_rss()?])
+}
+
+fn http(dir: &Path, stalled: bool) -> Result<Sample> {
+    // A reserve so large that the stuck flow's share of this volume is about half a gigabyte.
+    let space = stoplog_storage::Disk::real().space(dir)?;
+    let headroom = (space.total / 10).min(2 << 30);
+    let mut settings = Settings::new(dir);
+    let reserve = space.available.saturating_sub(headroom + (640 << 20));
+    settings.storage_reserve = Some(DataSize::from_bytes(reserve));
+    let node = start(settings, HTTP)?;
+    let url = |name| processor(node, name)?.urls.first().cloned().context("it does not listen");
+    if stalled {
+        load::fill_and_keep_trying(&url("Stuck")?)?;
+    }
+    let rate = load::rate(&url("Receive")?, WARM_UP, MEASURED)?;
+    let stuck = processor(node, "Stuck")?;
+    ensure!(
+        stuck.waiting.is_some_and(|why| why.contains("share")) == stalled,
+        "the stall is not as meant"
+    );
+    Ok(vec![(REQUESTS, rate)])
+}
+
+fn processor(node: &Node, name: &str) -> Result<ProcessorStatus> {
+    node.status()
+        .processors
+        .into_iter()
+        .find(|known| known.name == name)
+        .context("no such processor")
+}
+
+/// The node is never shut down, as its hung processor would make that wait.
+fn start(settings: Settings, flow: &str) -> Result<&'static Node> {
+    let mut registry = ExtensionRegistry::default();
+    stoplog_standard::register(&mut registry);
+    stoplog_http::register(&mut registry);
+    add(&mut registry, "Make", Activation::Generate, make());
+    add(&mut registry, "Read", Activation::Input, |session| consume(session, true));
+    add(&mut registry, "Discard", Activation::Input, |session| consume(session, false));
+    add(&mut registry, "Hang", Activation::Input, |session| {
+        session.get()?;
+        loop {
+            std::thread::park();
+        }
+    });
+    let flow = stoplog_versioned_flow::read_yaml("flow", flow, &registry)?;
+    let node = Box::leak(Box::new(Node::open(settings, registry, |_| {})?));
+    node.apply(flow, ApplyOptions::default())?;
+    node.resume();
+    Ok(node)
+}
+
+type Outcome = Result<(), ProcessError>;
+
+/// Small FlowFiles with 1 KiB of content each.
+fn make() -> impl Fn(&mut dyn ProcessSession) -> Outcome {
+    let mut rng = Rng::with_seed(1);
+    let item = |number| {
+        (data::attributes(&mut rng, Size::Small, number), data::alphanumerics(&mut rng, 1024))
+    };
+    let (stock, next): (Vec<_>, _) = ((0..4099).map(item).collect(), AtomicUsize::new(0));
+    move |session| {
+        let (attributes, content) = &stock[next.fetch_add(1, Relaxed) % stock.len()];
+        let mut flowfile = session.create(&attributes.iter().collect::<Vec<_>>())?;
+        session.write(&mut flowfile, content.as_bytes())?;
+        session.transfer(flowfile, "success")
+    }
+}
+
+fn consume(session: &mut dyn ProcessSession, read: bool) -> Outcome {
+    for flowfile in session.get_batch(100)? {
+        if read && session.read(&flowfile)?.fill_buf()?.len() != 1024 {
+            return Err(ProcessError::Failed("the content is not whole".to_owned()));
+        }
+        session.transfer(flowfile, "success")?;
+    }
+    Ok(())
+}
+
+struct Scripted<F>(Arc<F>);
+
+impl<F: Fn(&mut dyn ProcessSession) -> Outcome + Send + Sync> Processor for Scripted<F> {
+    fn on_trigger(&self, session: &mut dyn ProcessSession) -> Outcome {
+        (self.0)(session)
+    }
+}
+
+fn add(
+    registry: &mut ExtensionRegistry,
+    type_name: &'static str,
+    activation: Activation,
+    trigger: impl Fn(&mut dyn ProcessSession) -> Outcome + Send + Sync + 'static,
+) {
+    let trigger = Arc::new(trigger);
+    registry.add_processor(ProcessorDescriptor {
+        type_name,
+        description: "",
+        properties: Properties { declared: &[], dynamic: None },
+        relationships: |_| vec![RelationshipDescriptor::new("success", "")],
+        activation,
+        supports_batching: true,
+        serial: false,
+        start: Arc::new(move |_| Ok(Box::new(Scripted(Arc::clone(&trigger))))),
+    });
+}
