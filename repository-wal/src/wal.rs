@@ -147,6 +147,12 @@ impl<R: Record> Wal<R> {
         records
     }
 
+    /// Whether a checkpoint is running or about to, which includes one that waits to be retried.
+    pub fn is_checkpointing(&self) -> bool {
+        let checkpoints = &self.shared.state.lock().checkpoints;
+        checkpoints.wanted.is_some() || checkpoints.finished < checkpoints.started
+    }
+
     /// Has a checkpoint of all commits so far run in the background.
     pub fn request_checkpoint(&self) {
         self.shared.want_checkpoint(&mut self.shared.state.lock(), CheckpointCause::Request);
