@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use fastrand::Rng;
 
 /// The unit of storage and of allocation.
 pub(super) const PAGE: u64 = 4096;
 const SECTOR: u64 = 512;
+
+/// Shared, so that ballast and preallocated journals cost next to no memory.
+static ZERO_PAGE: LazyLock<Arc<[u8]>> = LazyLock::new(|| Arc::new([0; PAGE as usize]));
 
 /// Cuts a range at every multiple of `unit`.
 fn pieces(range: Range<u64>, unit: u64) -> impl Iterator<Item = Range<u64>> {
@@ -135,7 +138,9 @@ impl Contents {
 
     pub(super) fn write(&mut self, offset: u64, bytes: &[u8]) {
         for piece in pieces(offset..offset + bytes.len() as u64, PAGE) {
-            self.change(Change::Write(piece.start, bytes[within(&piece, offset)].into()));
+            let bytes = &bytes[within(&piece, offset)];
+            let bytes = if *bytes == **ZERO_PAGE { ZERO_PAGE.clone() } else { bytes.into() };
+            self.change(Change::Write(piece.start, bytes));
         }
     }
 
