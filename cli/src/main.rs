@@ -1,5 +1,6 @@
 //! The `stoplog` command.
 
+mod flow;
 mod node_args;
 mod run;
 mod screen;
@@ -26,6 +27,9 @@ struct Cli {
 enum Command {
     /// Run a node
     Run(run::Args),
+    /// Work with flows
+    #[command(subcommand)]
+    Flow(flow::Command),
 }
 
 /// The processors and services that this build has.
@@ -42,6 +46,7 @@ fn extensions() -> ExtensionRegistry {
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(&args),
+        Command::Flow(command) => flow::run(&command),
     };
     result.unwrap_or_else(|error| {
         let message = format!("{error:#}");

@@ -32,15 +32,19 @@
 //! ```
 
 mod diagnostics;
+mod document;
 mod identity;
 mod index;
 mod names;
+mod places;
 mod schedule;
 mod validate;
 mod wording;
 mod yaml;
 
 pub use diagnostics::{Diagnostic, Diagnostics};
+pub use document::{FlowDocument, read_flow};
+pub use places::Location;
 pub use schedule::{CronSchedule, Schedule, ScheduleError};
 pub use validate::{Effect, Problem, validate};
 pub use yaml::{MAX_FILE_SIZE, parse_yaml, read_yaml, write_yaml};

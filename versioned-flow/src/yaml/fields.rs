@@ -195,7 +195,7 @@ records! {
 /// Where a record and its fields are in the file.
 pub(super) struct Place<'n> {
     pub span: Span,
-    fields: Vec<(&'static str, &'n Entry<'n>)>,
+    pub fields: Vec<(&'static str, &'n Entry<'n>)>,
 }
 
 impl<'n> Place<'n> {

@@ -15,6 +15,7 @@ mod values;
 mod write;
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use stoplog_api::ExtensionRegistry;
 use stoplog_api::flow::FlowSnapshot;
@@ -24,6 +25,7 @@ pub use write::write_yaml;
 
 use crate::Diagnostics;
 use crate::diagnostics::Report;
+use crate::places::Places;
 
 /// Reads a flow that is ready to run, or says all that is wrong with it.
 ///
@@ -35,7 +37,7 @@ pub fn read_yaml(
     text: &str,
     registry: &ExtensionRegistry,
 ) -> Result<FlowSnapshot, Diagnostics> {
-    read_file(file_name, text, registry, true)
+    read_file(file_name, text, registry, true).map(|(flow, _)| flow)
 }
 
 /// Like [`read_yaml`], but does not [`validate`](crate::validate()) the flow, which may then hold
@@ -45,15 +47,15 @@ pub fn parse_yaml(
     text: &str,
     registry: &ExtensionRegistry,
 ) -> Result<FlowSnapshot, Diagnostics> {
-    read_file(file_name, text, registry, false)
+    read_file(file_name, text, registry, false).map(|(flow, _)| flow)
 }
 
-fn read_file(
+pub(crate) fn read_file(
     file_name: &str,
     text: &str,
     registry: &ExtensionRegistry,
     validate: bool,
-) -> Result<FlowSnapshot, Diagnostics> {
+) -> Result<(FlowSnapshot, HashMap<String, Places>), Diagnostics> {
     let mut report = Report::new(registry);
     if !limits::check_size(text, &mut report) {
         return Err(report.finish(file_name, ""));
@@ -65,13 +67,14 @@ fn read_file(
         if validate {
             draft.validate(registry, &mut report);
         }
-        draft.assemble(&mut report)
+        let places = draft.places(registry);
+        Some((draft.assemble(&mut report)?, places))
     });
     flow.ok_or_else(|| report.finish(file_name, &text))
 }
 
 /// Drops a byte order mark and ends every line with `\n`, neither of which changes the YAML.
-fn with_plain_lines(text: &str) -> Cow<'_, str> {
+pub(crate) fn with_plain_lines(text: &str) -> Cow<'_, str> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     if text.contains('\r') {
         text.replace("\r\n", "\n").replace('\r', "\n").into()

@@ -9,6 +9,7 @@ use super::fields::{CHILDREN, Place, Record, read_record};
 use super::tree::{Body, Entry, Node};
 use crate::diagnostics::{Report, Span};
 use crate::index::{full_type_name, properties_of, set_properties};
+use crate::places::Places;
 use crate::wording::{Quoted, describe};
 use crate::{Problem, identity, validate};
 
@@ -165,6 +166,28 @@ impl<'n> Place<'n> {
         }
     }
 
+    fn to_owned(&self, known: Option<Properties>) -> Places {
+        let mut parts = Vec::new();
+        for (field, entry) in &self.fields {
+            parts.push((*field, None, entry.value.span));
+            for item in entry.value.items().iter().filter(|_| field.ends_with("Relationships")) {
+                if let Body::Scalar(text, _) = &item.body {
+                    parts.push((*field, Some(text.as_ref().into()), item.span));
+                }
+            }
+        }
+        // A property is found by its current name too, unless another entry has that name.
+        for as_typed in [false, true] {
+            for Entry { key, key_span, value } in self.properties() {
+                let current = known.and_then(|known| known.find(key)).map(|it| it.name);
+                let name = if as_typed { Some(&**key) } else { current.filter(|it| it != key) };
+                let span = if may_be_secret(known, key) { *key_span } else { value.span };
+                parts.extend(name.map(|name| ("properties", Some(name.into()), span)));
+            }
+        }
+        Places::new(self.span, parts)
+    }
+
     fn of_problem(&self, problem: &Problem, known: Option<Properties>) -> Span {
         let Some(item) = &problem.item else { return self.of_field(problem.field) };
         if problem.field == "properties" {
@@ -236,6 +259,16 @@ impl<'n> Draft<'n> {
                 report.add(span, problem.message, problem.suggestion);
             }
         }
+    }
+
+    /// Where each component is, by identifier.
+    pub(super) fn places(&self, registry: &ExtensionRegistry) -> HashMap<String, Places> {
+        let places = self.components.iter().filter_map(|component| {
+            let known = properties_of(component, registry).and_then(|(_, known)| known);
+            let place = self.places.get(component.identifier())?;
+            Some((component.identifier().to_owned(), place.to_owned(known)))
+        });
+        places.collect()
     }
 
     /// The flow, if there was no mistake.
