@@ -101,6 +101,15 @@ impl PropertyDescriptor {
 pub struct DynamicProperties {
     /// What each one does.
     pub description: &'static str,
+    /// Whether the type keeps one that is marked sensitive out of attributes, content and logs.
+    pub may_be_sensitive: bool,
+}
+
+impl DynamicProperties {
+    /// Properties that cannot be sensitive.
+    pub const fn new(description: &'static str) -> Self {
+        Self { description, may_be_sensitive: false }
+    }
 }
 
 /// All properties of a type.

@@ -54,6 +54,9 @@ pub struct VersionedProcessGroup {
     /// The parameter context that its components use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parameter_context_name: Option<String>,
+    /// NiFi 1.x variables, which expressions in this group and in those inside it can read.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, String>,
     /// The count limit of connections that set none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_back_pressure_object_threshold: Option<u64>,
@@ -122,6 +125,9 @@ pub struct VersionedProcessor {
     pub bundle: Option<Bundle>,
     /// The properties that the flow sets.
     pub properties: PropertyValues,
+    /// The properties that are secret although no known type declares them so.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sensitive_dynamic_property_names: Vec<String>,
     /// Settings made in a type's own editor in NiFi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub annotation_data: Option<String>,
@@ -169,6 +175,7 @@ impl Default for VersionedProcessor {
             type_name: String::new(),
             bundle: None,
             properties: PropertyValues::default(),
+            sensitive_dynamic_property_names: Vec::new(),
             annotation_data: None,
             scheduled_state: ScheduledState::default(),
             bulletin_level: BulletinLevel::default(),
@@ -362,6 +369,9 @@ pub struct VersionedControllerService {
     pub bundle: Option<Bundle>,
     /// The properties that the flow sets.
     pub properties: PropertyValues,
+    /// The properties that are secret although no known type declares them so.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sensitive_dynamic_property_names: Vec<String>,
     /// Settings made in a type's own editor in NiFi.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub annotation_data: Option<String>,

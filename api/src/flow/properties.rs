@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 /// The properties that a flow sets on a processor or service, in the order of the file.
 ///
 /// Order is part of equality. NiFi's `null` means "not set", so such an entry is not kept.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 #[serde(transparent)]
 pub struct PropertyValues(IndexMap<String, String>);
 
@@ -32,6 +32,13 @@ impl PropertyValues {
     /// Whether no property is set.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+}
+
+/// Shows only the names, as any value may be a password.
+impl std::fmt::Debug for PropertyValues {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
     }
 }
 

@@ -1,6 +1,7 @@
 //! A whole flow, and the way between its tree and its components.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt;
 use std::mem::take;
 
 use serde::{Deserialize, Serialize};
@@ -37,8 +38,8 @@ pub struct VersionedParameterContext {
     pub other: OtherFields,
 }
 
-/// A value that properties refer to as `#{name}`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+/// A value that properties refer to as `#{name}`. Its `Debug` form hides a sensitive value.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct VersionedParameter {
     /// Its name.
@@ -50,9 +51,27 @@ pub struct VersionedParameter {
     /// Its value, if it has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<String>,
+    /// The node's environment variable that holds its value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from_environment: Option<String>,
+    /// The file on the node that holds its value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from_file: Option<String>,
     /// Fields of NiFi's that this model does not name.
     #[serde(flatten)]
     pub other: OtherFields,
+}
+
+impl fmt::Debug for VersionedParameter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = |value| if self.sensitive { "(sensitive)" } else { value };
+        f.debug_struct("VersionedParameter")
+            .field("name", &self.name)
+            .field("value", &self.value.as_deref().map(shown))
+            .field("from_environment", &self.from_environment)
+            .field("from_file", &self.from_file)
+            .finish_non_exhaustive()
+    }
 }
 
 /// Why a set of components is not one tree.

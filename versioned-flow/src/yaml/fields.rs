@@ -72,6 +72,7 @@ records! {
         "identifier" => identifier,
         "comments" => comments,
         "parameterContextName" => parameter_context_name,
+        "variables" => variables,
         "defaultBackPressureObjectThreshold" => default_back_pressure_object_threshold,
         "defaultBackPressureDataSizeThreshold" => default_back_pressure_data_size_threshold,
         "defaultFlowFileExpiration" => default_flow_file_expiration,
@@ -87,6 +88,7 @@ records! {
         "comments" => comments,
         "scheduledState" => scheduled_state,
         "properties" => properties,
+        "sensitiveDynamicPropertyNames" => sensitive_dynamic_property_names,
         "annotationData" => annotation_data,
         "schedulingStrategy" => scheduling_strategy,
         "schedulingPeriod" => scheduling_period,
@@ -112,6 +114,7 @@ records! {
         "comments" => comments,
         "scheduledState" => scheduled_state,
         "properties" => properties,
+        "sensitiveDynamicPropertyNames" => sensitive_dynamic_property_names,
         "annotationData" => annotation_data,
         "bulletinLevel" => bulletin_level,
         "bundle" => bundle,
@@ -174,6 +177,8 @@ records! {
         "description" => description,
         "sensitive" => sensitive,
         "value" => value,
+        "fromEnvironment" => from_environment,
+        "fromFile" => from_file,
         OTHER_FIELDS => other,
     }
     ConnectableComponent, "the end of a connection", [], {

@@ -1,5 +1,7 @@
 //! How each type of field is read from a node and written.
 
+use std::collections::BTreeMap;
+
 use serde_yaml::{Mapping, Value};
 use stoplog_api::flow::{
     BackoffMechanism, BulletinLevel, Choice, ConnectableType, ExecutionNode,
@@ -174,6 +176,18 @@ impl FieldValue for PropertyValues {
 
     fn write(&self) -> Value {
         Mapping::from_iter(self.iter().map(|(name, value)| (name.into(), value.into()))).into()
+    }
+}
+
+/// A group's variables.
+impl FieldValue for BTreeMap<String, String> {
+    fn read(node: &Node<'_>, report: &mut Report) -> Option<Self> {
+        let values = PropertyValues::read(node, report)?;
+        Some(values.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
+    }
+
+    fn write(&self) -> Value {
+        PropertyValues::from_iter(self).write()
     }
 }
 

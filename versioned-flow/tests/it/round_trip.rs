@@ -120,6 +120,7 @@ impl Maker {
                 default_flow_file_expiration: self.maybe(Self::period),
                 default_metadata_heap_swap_budget: self.maybe(Self::size),
                 storage_quota: self.maybe(Self::size),
+                variables: Vec::into_iter(self.some(|m| (m.text(), m.text()))).collect(),
                 ..Default::default()
             }),
             1 => Component::Service(VersionedControllerService {
@@ -132,6 +133,7 @@ impl Maker {
                 type_name: self.pick(&["org.example.FileKeys", "com.other.FileKeys"]).to_owned(),
                 bundle: self.maybe(Self::bundle),
                 annotation_data: self.maybe(Self::text),
+                sensitive_dynamic_property_names: self.some(Self::text),
                 scheduled_state: self.choice(),
                 bulletin_level: self.choice(),
             }),
@@ -146,6 +148,7 @@ impl Maker {
                 type_name: self.pick(&["org.example.Listen", "com.other.Listen", ""]).to_owned(),
                 bundle: self.maybe(Self::bundle),
                 annotation_data: self.maybe(Self::text),
+                sensitive_dynamic_property_names: self.some(Self::text),
                 scheduled_state: self.choice(),
                 bulletin_level: self.choice(),
                 scheduling_strategy: self.choice(),
@@ -227,6 +230,8 @@ impl Maker {
                 description: m.text(),
                 sensitive: m.0.bool(),
                 value: m.maybe(Self::text),
+                from_environment: m.maybe(Self::text),
+                from_file: m.maybe(Self::text),
                 other: m.other(),
             }),
             inherited_parameter_contexts: self.some(Self::text),

@@ -37,7 +37,7 @@ fn named<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<RelationshipDescri
 
 pub(crate) fn registry() -> ExtensionRegistry {
     let fixed = |declared| Properties { declared, dynamic: None };
-    let open = Properties { declared: &[], dynamic: Some(DynamicProperties { description: "" }) };
+    let open = Properties { declared: &[], dynamic: Some(DynamicProperties::new("")) };
     let processor = |type_name, properties, activation| ProcessorDescriptor {
         type_name,
         description: "",

@@ -47,7 +47,7 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
         description: "Makes FlowFiles with random or given content.",
         properties: Properties {
             declared: PROPERTIES,
-            dynamic: Some(DynamicProperties { description: "Adds an attribute of this name." }),
+            dynamic: Some(DynamicProperties::new("Adds an attribute of this name.")),
         },
         relationships: |_| vec![RelationshipDescriptor::new(SUCCESS, "Every new FlowFile.")],
         activation: Activation::Generate,

@@ -32,9 +32,9 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
         description: "Routes FlowFiles by conditions on their attributes.",
         properties: Properties {
             declared: PROPERTIES,
-            dynamic: Some(DynamicProperties {
-                description: "A condition: an expression that gives true or false.",
-            }),
+            dynamic: Some(DynamicProperties::new(
+                "A condition: an expression that gives true or false.",
+            )),
         },
         relationships,
         activation: Activation::Input,

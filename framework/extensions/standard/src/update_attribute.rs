@@ -39,7 +39,7 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
         description: "Sets and removes attributes.",
         properties: Properties {
             declared: PROPERTIES,
-            dynamic: Some(DynamicProperties { description: "Sets the attribute of this name." }),
+            dynamic: Some(DynamicProperties::new("Sets the attribute of this name.")),
         },
         relationships: |_| vec![RelationshipDescriptor::new(SUCCESS, "Every updated FlowFile.")],
         activation: Activation::Input,
