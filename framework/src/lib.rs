@@ -41,7 +41,7 @@ mod status;
 pub use controller::{Applied, ApplyOptions, Edit};
 pub use error::{EditError, NodeError};
 pub use node::Node;
-pub use settings::{Settings, SettingsError};
+pub use settings::{SecretSetting, Setting, Settings, SettingsError};
 pub use status::{
     ConnectionStatus, HeldStatus, NodeStatus, ProcessorState, ProcessorStatus, VolumeStatus,
 };

@@ -1,13 +1,12 @@
-//! The keys that have an effect, and how each one's value is read.
+//! Every setting that has a key. One entry makes the field, its default, its line in
+//! `stoplog config check` and its row in `docs/settings.md`.
 
-use std::fmt::Display;
-use std::str::FromStr;
+use std::path::PathBuf;
 
-use stoplog_api::SizeLimits;
+use stoplog_api::{DataSize, SizeLimits, TimePeriod};
 
-use super::Settings;
+use super::table::settings;
 
-pub(super) const SWAP_THRESHOLD: &str = "nifi.queue.swap.threshold";
 pub(super) const SWAP_BUDGET: &str = "nifi.queue.metadata.heap.swap.budget";
 pub(super) const MAX_JOURNAL: &str = "nifi.flowfile.repository.checkpoint.max.journal.size";
 pub(super) const CHECKPOINT_INTERVAL: &str = "nifi.flowfile.repository.checkpoint.interval";
@@ -15,74 +14,49 @@ pub(super) const CONTENT_DIRECTORY: &str = "nifi.content.repository.directory.de
 pub(super) const MEMORY_BUDGET: &str = "stoplog.memory.budget";
 pub(super) const WORKERS: &str = "stoplog.scheduler.workers";
 
-pub(super) struct Key {
-    pub(super) name: &'static str,
-    pub(super) set: fn(&mut Settings, &str) -> Result<(), String>,
-}
+settings! {
+    /// The journal, its checkpoints and the swap files.
+    "nifi.flowfile.repository.directory" => flowfile_directory: PathBuf = "flowfile_repository".into(),
+    /// The longest time from a commit to the checkpoint that covers it.
+    CHECKPOINT_INTERVAL => checkpoint_interval: TimePeriod = TimePeriod::from_secs(20),
+    /// The size of journal that forces a checkpoint, from 4 KB to 1 TB.
+    MAX_JOURNAL => max_journal_size: DataSize = DataSize::from_mb(256),
+    /// Makes every commit wait for a sync, not only those that answer the outside.
+    "nifi.flowfile.repository.always.sync" => always_sync_flowfiles: bool = false,
 
-macro_rules! keys {
-    ($($name:expr => $field:ident: $read:ident,)+) => {
-        &[$(Key {
-            name: $name,
-            set: |settings, value| {
-                settings.$field = match value {
-                    "" => Settings::new("").$field,
-                    value => $read(value)?,
-                };
-                Ok(())
-            },
-        }),+]
-    };
-}
+    /// The content of FlowFiles.
+    CONTENT_DIRECTORY => content_directory: PathBuf = "content_repository".into(),
+    /// The same as the FlowFile repository's `always.sync`.
+    "nifi.content.repository.always.sync" => always_sync_content: bool = false,
+    /// The space that sources leave free; unset, a tenth of each volume, at most 2 GB.
+    "stoplog.storage.reserve" => storage_reserve: Option<DataSize> = None,
 
-pub(super) const ALL: &[Key] = keys! {
-    "nifi.flowfile.repository.directory" => flowfile_directory: parsed,
-    CONTENT_DIRECTORY => content_directory: parsed,
-    CHECKPOINT_INTERVAL => checkpoint_interval: parsed,
-    MAX_JOURNAL => max_journal_size: parsed,
-    "nifi.flowfile.repository.always.sync" => always_sync_flowfiles: flag,
-    "nifi.content.repository.always.sync" => always_sync_content: flag,
-    SWAP_BUDGET => swap_budget: parsed,
-    "nifi.queue.backpressure.count" => back_pressure_count: number,
-    "nifi.queue.backpressure.size" => back_pressure_size: parsed,
-    MEMORY_BUDGET => memory_budget: parsed,
-    SizeLimits::ATTRIBUTES_SETTING => max_attributes_size: parsed,
-    SizeLimits::TOTAL_SETTING => max_flowfile_size: optional,
-    "stoplog.storage.reserve" => storage_reserve: optional,
-    WORKERS => workers: optional_number,
-    "nifi.web.http.host" => web_host: parsed,
-    "stoplog.listen.host" => listen_host: optional,
-    "nifi.administrative.yield.duration" => administrative_yield: parsed,
-    "nifi.bored.yield.duration" => bored_yield: parsed,
-    "nifi.flowcontroller.graceful.shutdown.period" => shutdown_grace: parsed,
-    "nifi.flowcontroller.autoResumeState" => auto_resume: flag,
-};
+    /// The FlowFile metadata in memory over all queues; at least 1 MB.
+    MEMORY_BUDGET => memory_budget: DataSize = DataSize::from_mb(256),
+    /// The FlowFile metadata that a connection keeps in memory, unless the flow says otherwise.
+    SWAP_BUDGET => swap_budget: DataSize = DataSize::from_mb(10),
+    /// The count of FlowFiles that fills a connection, unless the flow says otherwise.
+    "nifi.queue.backpressure.count" => back_pressure_count: u64 = 10_000,
+    /// The size of content that fills a connection, unless the flow says otherwise.
+    "nifi.queue.backpressure.size" => back_pressure_size: DataSize = DataSize::from_gb(1),
+    /// All attributes of one FlowFile, from 1 KB to 256 MB and at most half the memory budget.
+    SizeLimits::ATTRIBUTES_SETTING => max_attributes_size: DataSize = DataSize::from_bytes(SizeLimits::default().attributes),
+    /// The attributes, content and framing of one FlowFile; unset, whatever fits the volume.
+    SizeLimits::TOTAL_SETTING => max_flowfile_size: Option<DataSize> = None,
 
-fn parsed<T: FromStr<Err: Display>>(value: &str) -> Result<T, String> {
-    value.parse().map_err(|cause: T::Err| cause.to_string())
-}
+    /// The threads that run processors, besides blocked ones; unset, twice the number of cores.
+    WORKERS => workers: Option<usize> = None,
+    /// How long a processor pauses after an unexpected error.
+    "nifi.administrative.yield.duration" => administrative_yield: TimePeriod = TimePeriod::from_secs(30),
+    /// How long a processor pauses after a run that found nothing to do.
+    "nifi.bored.yield.duration" => bored_yield: TimePeriod = TimePeriod::from_millis(10),
+    /// How long a processor has to stop before it is terminated.
+    "nifi.flowcontroller.graceful.shutdown.period" => shutdown_grace: TimePeriod = TimePeriod::from_secs(10),
+    /// Whether what was running when the node stopped runs again when it starts.
+    "nifi.flowcontroller.autoResumeState" => auto_resume: bool = true,
 
-fn optional<T: FromStr<Err: Display>>(value: &str) -> Result<Option<T>, String> {
-    parsed(value).map(Some)
-}
-
-fn number<T: FromStr>(value: &str) -> Result<T, String> {
-    value.parse().map_err(|_| format!("{value:?} is not a whole number written in digits alone"))
-}
-
-fn optional_number<T: FromStr>(value: &str) -> Result<Option<T>, String> {
-    number(value).map(Some)
-}
-
-fn flag(value: &str) -> Result<bool, String> {
-    value.to_lowercase().parse().map_err(|_| format!("{value:?} is neither true nor false"))
-}
-
-/// The end of a message about an unknown key, if a known one is a slip of the hand away.
-pub(super) fn suggestion(unknown: &str) -> Option<String> {
-    let distance = |key: &Key| strsim::damerau_levenshtein(key.name, unknown);
-    let near = ALL.iter().filter(|key| key.name.len().abs_diff(unknown.len()) <= 2);
-    // NiFi's own `https` keys are one letter from its `http` ones.
-    let near = near.filter(|key| distance(key) <= 2 && !unknown.contains(".https."));
-    Some(format!("; did you mean {}?", near.min_by_key(|key| distance(key))?.name))
+    /// The node's own address.
+    "nifi.web.http.host" => web_host: String = "127.0.0.1".into(),
+    /// The address that listening processors bind; unset, the node's own.
+    "stoplog.listen.host" => listen_host: Option<String> = None,
 }

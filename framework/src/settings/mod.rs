@@ -1,67 +1,36 @@
 //! A node's settings, from `nifi.properties` and from single overrides.
 
 mod keys;
+mod table;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use stoplog_api::{DataSize, SizeLimits, TimePeriod};
-use stoplog_storage::Disk;
+use stoplog_api::{DataSize, SizeLimits};
 
-/// A node's settings. Each field names the key that sets it.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Settings {
-    /// The file system that the repositories are on.
-    pub disk: Disk,
-    /// What relative repository paths start from.
-    pub data_directory: PathBuf,
-    /// `nifi.flowfile.repository.directory`
-    pub flowfile_directory: PathBuf,
-    /// `nifi.content.repository.directory.default`
-    pub content_directory: PathBuf,
-    /// `nifi.flowfile.repository.checkpoint.interval`
-    pub checkpoint_interval: TimePeriod,
-    /// `nifi.flowfile.repository.checkpoint.max.journal.size`
-    pub max_journal_size: DataSize,
-    /// `nifi.flowfile.repository.always.sync`
-    pub always_sync_flowfiles: bool,
-    /// `nifi.content.repository.always.sync`
-    pub always_sync_content: bool,
-    /// How long after a commit that nobody waits for a sync begins. It has no key.
-    pub sync_interval: Option<Duration>,
-    /// The least time between the background's rounds of freeing space. It has no key.
-    pub reclaim_interval: Duration,
-    /// The heap of the FlowFiles that are swapped out together. It has no key.
-    pub swap_batch_size: DataSize,
-    /// `nifi.queue.metadata.heap.swap.budget`
-    pub swap_budget: DataSize,
-    /// `nifi.queue.backpressure.count`
-    pub back_pressure_count: u64,
-    /// `nifi.queue.backpressure.size`
-    pub back_pressure_size: DataSize,
-    /// `stoplog.memory.budget`
-    pub memory_budget: DataSize,
-    /// `stoplog.flowfile.max.attributes.size`
-    pub max_attributes_size: DataSize,
-    /// `stoplog.flowfile.max.size`
-    pub max_flowfile_size: Option<DataSize>,
-    /// `stoplog.storage.reserve`; by default a tenth of each volume, at most 2 GB.
-    pub storage_reserve: Option<DataSize>,
-    /// `stoplog.scheduler.workers`; by default twice the number of cores.
-    pub workers: Option<usize>,
-    /// `nifi.web.http.host`
-    pub web_host: String,
-    /// `stoplog.listen.host`; by default the web host.
-    pub listen_host: Option<String>,
-    /// `nifi.administrative.yield.duration`
-    pub administrative_yield: TimePeriod,
-    /// `nifi.bored.yield.duration`
-    pub bored_yield: TimePeriod,
-    /// `nifi.flowcontroller.graceful.shutdown.period`
-    pub shutdown_grace: TimePeriod,
-    /// `nifi.flowcontroller.autoResumeState`
-    pub auto_resume: bool,
+pub use keys::Settings;
+pub use table::SecretSetting;
+
+const SWAP_THRESHOLD: &str = "nifi.queue.swap.threshold";
+
+/// Where the keys that are not at their defaults were set.
+#[derive(Debug, Clone, Default)]
+struct Given {
+    places: BTreeMap<&'static str, String>,
+}
+
+/// One setting as it stands.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+pub struct Setting {
+    /// Its key.
+    pub key: &'static str,
+    /// What it does, in a line of Markdown.
+    #[serde(skip)]
+    pub description: &'static str,
+    /// Its value, with a secret hidden; `None` if it is unset.
+    pub value: Option<String>,
+    /// The file and line or the option that set it; `None` for a default.
+    pub source: Option<String>,
 }
 
 /// A setting that cannot be used.
@@ -75,42 +44,20 @@ pub struct SettingsError {
 }
 
 impl Settings {
-    /// The defaults, with the repositories in `data_directory`.
-    pub fn new(data_directory: impl Into<PathBuf>) -> Self {
-        Self {
-            disk: Disk::real(),
-            data_directory: data_directory.into(),
-            flowfile_directory: "flowfile_repository".into(),
-            content_directory: "content_repository".into(),
-            checkpoint_interval: TimePeriod::from_secs(20),
-            max_journal_size: DataSize::from_mb(256),
-            always_sync_flowfiles: false,
-            always_sync_content: false,
-            // Half of the promised 100 ms, which leaves the other half to the sync itself.
-            sync_interval: Some(Duration::from_millis(50)),
-            reclaim_interval: Duration::from_millis(200),
-            swap_batch_size: DataSize::from_mb(1),
-            swap_budget: DataSize::from_mb(10),
-            back_pressure_count: 10_000,
-            back_pressure_size: DataSize::from_gb(1),
-            memory_budget: DataSize::from_mb(256),
-            max_attributes_size: DataSize::from_bytes(SizeLimits::default().attributes),
-            max_flowfile_size: None,
-            storage_reserve: None,
-            workers: None,
-            web_host: "127.0.0.1".to_owned(),
-            listen_host: None,
-            administrative_yield: TimePeriod::from_secs(30),
-            bored_yield: TimePeriod::from_millis(10),
-            shutdown_grace: TimePeriod::from_secs(10),
-            auto_resume: true,
-        }
+    /// Every setting that has a key.
+    pub fn list(&self) -> impl Iterator<Item = Setting> {
+        keys::ALL.iter().map(|key| Setting {
+            key: key.name,
+            description: key.description,
+            value: (key.show)(self),
+            source: self.given.places.get(key.name).cloned(),
+        })
     }
 
     /// Sets one key; a blank value restores its default. `place` says where it came from.
     pub fn set(&mut self, key: &str, value: &str, place: &str) -> Result<(), SettingsError> {
         if !self.set_known(key.trim(), value, place)? {
-            let hint = keys::suggestion(key).unwrap_or_default();
+            let hint = suggestion(key).unwrap_or_default();
             tracing::warn!("{place}: the key {key:?} has no effect{hint}");
         }
         Ok(())
@@ -133,7 +80,7 @@ impl Settings {
             let place = place(Some(line.line_number()));
             if let java_properties::LineContent::KVPair(key, value) = line.consume_content()
                 && !self.set_known(&key, &value, &place)?
-                && let Some(hint) = keys::suggestion(&key)
+                && let Some(hint) = suggestion(&key)
             {
                 tracing::warn!("{place}: the key {key:?} has no effect{hint}");
             }
@@ -143,13 +90,17 @@ impl Settings {
 
     fn set_known(&mut self, key: &str, value: &str, place: &str) -> Result<bool, SettingsError> {
         let refuse = |problem| SettingsError { place: place.to_owned(), problem };
-        if key == keys::SWAP_THRESHOLD {
+        if key == SWAP_THRESHOLD {
             let successor = keys::SWAP_BUDGET;
             tracing::warn!("{place}: {key} is ignored; queues swap by size, set by {successor}");
         } else if let Some(known) = keys::ALL.iter().find(|known| known.name == key) {
             (known.set)(self, value.trim()).map_err(|cause| refuse(format!("{key}: {cause}")))?;
+            match value.trim() {
+                "" => self.given.places.remove(known.name),
+                _ => self.given.places.insert(known.name, place.to_owned()),
+            };
         } else if key.starts_with("stoplog.") {
-            let hint = keys::suggestion(key).unwrap_or_default();
+            let hint = suggestion(key).unwrap_or_default();
             return Err(refuse(format!("there is no setting {key:?}{hint}")));
         } else {
             return Ok(false);
@@ -219,4 +170,13 @@ impl Settings {
         let total = self.max_flowfile_size.map(DataSize::bytes);
         SizeLimits { attributes: self.max_attributes_size.bytes(), total }
     }
+}
+
+/// The end of a message about an unknown key, if a known one is a slip of the hand away.
+fn suggestion(unknown: &str) -> Option<String> {
+    let distance = |key: &table::Key| strsim::damerau_levenshtein(key.name, unknown);
+    let near = keys::ALL.iter().filter(|key| key.name.len().abs_diff(unknown.len()) <= 2);
+    // NiFi's own `https` keys are one letter from its `http` ones.
+    let near = near.filter(|key| distance(key) <= 2 && !unknown.contains(".https."));
+    Some(format!("; did you mean {}?", near.min_by_key(|key| distance(key))?.name))
 }

@@ -1,0 +1,3 @@
+//! The framework's own tests. Those of a whole node are in `xtask/scenarios`.
+
+mod settings;
