@@ -45,7 +45,7 @@ pub use error::WalError;
 pub use follower::{Followed, Follower};
 pub use options::Options;
 pub use record::{Companion, CompanionError, Record};
-pub use recovery::{Loss, Progress, Recovery};
+pub use recovery::{Cost, Damage, Fate, Loss, Offline, Progress, Recovery, Rewrite};
 pub use stats::{CheckpointCause, Stats};
 pub use stoplog_api::codec::DecodeError;
 pub use wal::{Durability, Position, Wal};

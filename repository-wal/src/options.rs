@@ -5,7 +5,7 @@ use std::time::Duration;
 use stoplog_storage::Disk;
 
 use crate::record::NoCompanion;
-use crate::{Companion, Progress, Record, Recovery, Wal, WalError};
+use crate::{Companion, Offline, Progress, Record, Recovery, Wal, WalError};
 
 /// How to open a log.
 pub struct Options<R> {
@@ -81,9 +81,14 @@ impl<R: Record> Options<R> {
 
     /// Recovers a damaged journal up to the damage, instead of refusing it. [`Recovery::loss`]
     /// says what that gives up; copy the files first, as [`Recovery::replay`] reuses them. A
-    /// damaged checkpoint is still refused.
+    /// damaged checkpoint is still refused: see [`offline`](Self::offline).
     pub fn salvage(self) -> Self {
         Self { salvage: true, ..self }
+    }
+
+    /// Locks a log that is not open, to read what damage has left of it and to rewrite it.
+    pub fn offline(self) -> Result<Offline<R>, WalError> {
+        Offline::new(self.salvage())
     }
 
     /// Opens the log and recovers every record into it.

@@ -12,8 +12,8 @@ use stoplog_storage::{Disk, DiskFile, FileFormat, OpenMode, StorageError};
 use crate::BatchId;
 use crate::batch::ALIGNMENT;
 
-const FORMAT: FileFormat = FileFormat { magic: *b"SLOGSWAP", version: 1 };
-const EXTENSION: &str = "swap";
+pub(crate) const FORMAT: FileFormat = FileFormat { magic: *b"SLOGSWAP", version: 1 };
+pub(crate) const EXTENSION: &str = "swap";
 const FILE_LEN: u64 = BatchId::OFFSET_LIMIT / 4;
 const OPEN_FILES: usize = 32;
 
@@ -48,7 +48,26 @@ pub(crate) struct Files {
 
 impl Files {
     pub(crate) fn open(disk: Disk, directory: PathBuf) -> Result<Self, StorageError> {
-        let inherited = BTreeSet::from_iter(disk.list_numbered(&directory, EXTENSION)?);
+        let numbers = disk.list_numbered(&directory, EXTENSION)?;
+        Self::with(disk, directory, numbers)
+    }
+
+    pub(crate) fn with(
+        disk: Disk,
+        directory: PathBuf,
+        numbers: Vec<u64>,
+    ) -> Result<Self, StorageError> {
+        let inherited = BTreeSet::from_iter(numbers);
+        for number in &inherited {
+            // Any other trouble with a file concerns only those who read it.
+            let file =
+                disk.open(&Disk::numbered_path(&directory, *number, EXTENSION), OpenMode::Read);
+            if let Ok(Err(newer @ StorageError::NewerFormat { .. })) =
+                file.map(|file| FORMAT.read_header(&file))
+            {
+                return Err(newer);
+            }
+        }
         let files = inherited.iter().map(|number| (*number, BTreeMap::new())).collect();
         let next_number = inherited.last().map_or(1, |last| last + 1);
         let layout =
@@ -124,18 +143,9 @@ impl Files {
         if let Some((_, file)) = self.readers.lock().iter().find(|(open, _)| *open == number) {
             return Ok(Arc::clone(file));
         }
-        let file = match self.disk.open(&self.path(number), OpenMode::Read) {
-            Err(error) if error.is_not_found() => {
-                let (path, reason) = (self.path(number), "the file is missing".to_owned());
-                return Err(StorageError::Damaged { path, offset: 0, reason });
-            }
-            file => Arc::new(file?),
-        };
-        match FORMAT.read_header(&file) {
-            // Each batch proves for itself that it belongs where it lies.
-            Ok(_) | Err(StorageError::Damaged { .. }) => {}
-            Err(error) => return Err(error),
-        }
+        let file = Arc::new(self.disk.open_needed(&self.path(number), OpenMode::Read)?);
+        // Damage there is no matter: each batch proves for itself that it belongs where it lies.
+        FORMAT.header_damage(&file)?;
         let layout = self.layout.lock();
         if layout.files.contains_key(&number) {
             let mut readers = self.readers.lock();
@@ -148,9 +158,13 @@ impl Files {
     /// Copies what can be read of a damaged part of a batch to where an operator can find it.
     pub(crate) fn quarantine(&self, id: BatchId, part: Range<u64>) -> Result<(), StorageError> {
         let offset = id.offset() + part.start;
-        let mut bytes = vec![0; (part.end - part.start) as usize];
+        let mut bytes = Vec::new();
         let read = match self.reader(id) {
-            Ok(file) => file.read_at(&mut bytes, offset)?,
+            Ok(file) => {
+                let len = (part.end - part.start).min(file.size()?.saturating_sub(offset));
+                bytes.resize(len as usize, 0);
+                file.read_at(&mut bytes, offset)?
+            }
             Err(StorageError::Damaged { .. }) => 0,
             Err(error) => return Err(error),
         };

@@ -9,7 +9,7 @@ use stoplog_storage::{DiskFile, StorageError, frame};
 use crate::batch::{Bound, lower_bound};
 use crate::entry::Entry;
 use crate::ranges::Ranges;
-use crate::{Batch, BatchId, DecodeError, Item, SwapError};
+use crate::{Batch, BatchId, DecodeError, Item, Origin, SwapError};
 
 /// Small, because a merge holds one block of every run in memory.
 const BLOCK_LEN: usize = 32 * 1024;
@@ -137,6 +137,22 @@ impl BatchReader {
         decode_table(table.map_err(|cause| damaged(&cause))?.0, len as u64).map_err(|e| damaged(&e))
     }
 
+    pub(crate) fn item<T: Item>(
+        &mut self,
+        file: &DiskFile,
+        origin: Origin,
+    ) -> Result<T, StorageError> {
+        let (Origin { batch, index }, mut earlier, mut found) = (origin, Ranges::default(), None);
+        earlier.insert(0..index);
+        if let Some(block) = self.table(file, batch)?.iter().find(|b| b.indices.end > index) {
+            self.block((file, batch), block, &earlier, |_, _, item| {
+                found = Some(item);
+                false
+            })?;
+        }
+        found.ok_or_else(|| file.damaged(batch.offset(), "it has too few items"))
+    }
+
     /// Gives `visit` the number, sequence and value of each item in a block that is not `gone`,
     /// for as long as it returns `true`.
     pub(crate) fn block<T: Item>(
@@ -148,8 +164,7 @@ impl BatchReader {
     ) -> Result<(), StorageError> {
         let offset = id.offset() + block.bytes.start;
         let damaged = |cause: &dyn std::fmt::Display| file.damaged(offset, cause);
-        self.frame.resize((block.bytes.end - block.bytes.start) as usize, 0);
-        file.read_exact_at(&mut self.frame, offset)?;
+        file.read_into(&mut self.frame, offset, (block.bytes.end - block.bytes.start) as usize)?;
         let seed = frame::seed(id.number(), block.bytes.start);
         let (compressed, _) = frame::split(&self.frame, seed).map_err(|cause| damaged(&cause))?;
         let items = self.decompressor.expand(compressed).map_err(|cause| damaged(&cause))?;

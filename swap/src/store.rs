@@ -13,7 +13,6 @@ use crate::files::Files;
 use crate::format::BatchReader;
 use crate::memory::Memory;
 use crate::queue::Queue;
-use crate::ranges::Ranges;
 use crate::writer::Writer;
 use crate::{Batch, BatchId, Charge, Item, Options, Origin, SwapError, SwapQueue, merger, writer};
 
@@ -153,19 +152,7 @@ impl<T: Item> SwapStore<T> {
 
     /// Reads the item at `origin`, which need not be in a restored batch.
     pub fn read_item(&self, origin: Origin) -> Result<T, SwapError> {
-        let Origin { batch, index } = origin;
-        let mut earlier = Ranges::default();
-        earlier.insert(0..index);
-        Ok(self.shared.read(batch, |reader, file| {
-            let mut found = None;
-            if let Some(block) = reader.table(file, batch)?.iter().find(|b| b.indices.end > index) {
-                reader.block((file, batch), block, &earlier, |_, _, item| {
-                    found = Some(item);
-                    false
-                })?;
-            }
-            found.ok_or_else(|| file.damaged(batch.offset(), "it has too few items"))
-        })?)
+        Ok(self.shared.read(origin.batch, |reader, file| reader.item(file, origin))?)
     }
 
     /// Gives `visit` each item that a batch still holds, in order.

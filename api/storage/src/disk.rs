@@ -171,10 +171,37 @@ impl Disk {
             }
             result => result,
         }?;
-        if file.file.try_lock().map_err(failed("lock", &lock_path))? {
-            Ok(DirectoryLock { _file: file })
-        } else {
-            Err(StorageError::Locked(path.to_owned()))
+        DirectoryLock::take(file, path)
+    }
+
+    /// Locks a directory without creating anything. One that has no lock file is not in use.
+    pub fn lock_existing(&self, path: &Path) -> Result<Option<DirectoryLock>, StorageError> {
+        let lock_path = path.join(LOCK_FILE);
+        // NFS grants the lock only to a writer, and a read-only volume has none.
+        let file = self.open(&lock_path, OpenMode::Write);
+        match file.or_else(|_| self.open(&lock_path, OpenMode::Read)) {
+            Err(error) if error.is_not_found() => Ok(None),
+            file => DirectoryLock::take(file?, path).map(Some),
+        }
+    }
+
+    /// Opens a file that other records refer to, so that its absence is damage.
+    pub fn open_needed(&self, path: &Path, mode: OpenMode) -> Result<DiskFile, StorageError> {
+        self.open(path, mode).map_err(|error| match error.is_not_found() {
+            true => {
+                let (path, reason) = (path.to_owned(), "the file is missing".to_owned());
+                StorageError::Damaged { path, offset: 0, reason }
+            }
+            false => error,
+        })
+    }
+}
+
+impl DirectoryLock {
+    fn take(file: DiskFile, directory: &Path) -> Result<Self, StorageError> {
+        match file.file.try_lock().map_err(failed("lock", &file.path))? {
+            true => Ok(Self { _file: file }),
+            false => Err(StorageError::Locked(directory.to_owned())),
         }
     }
 }
@@ -216,6 +243,21 @@ impl DiskFile {
             return Err(self.damaged(offset, "the file ends early"));
         }
         Ok(())
+    }
+
+    /// Like [`read_exact_at`](Self::read_exact_at), for a length that was read from the disk.
+    /// `buffer` grows large only if the file has that much.
+    pub fn read_into(
+        &self,
+        buffer: &mut Vec<u8>,
+        offset: u64,
+        len: usize,
+    ) -> Result<(), StorageError> {
+        if len > 1 << 20 && offset.saturating_add(len as u64) > self.size()? {
+            return Err(self.damaged(offset, "the file ends early"));
+        }
+        buffer.resize(len, 0);
+        self.read_exact_at(buffer, offset)
     }
 
     /// Writes all of `bytes` at `offset`. After an error, any part of them may be in the file.

@@ -61,6 +61,11 @@ impl StorageError {
         self.io_kind() == Some(io::ErrorKind::NotFound)
     }
 
+    /// Whether stored bytes are wrong or missing.
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Damaged { .. })
+    }
+
     /// Whether the process or the system has too many open files.
     pub fn is_out_of_descriptors(&self) -> bool {
         let Self::Io { cause, .. } = self else { return false };

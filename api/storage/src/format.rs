@@ -26,6 +26,21 @@ impl FileFormat {
         header
     }
 
+    /// What is wrong with a file's header, if it is damaged. A newer version is an error.
+    pub fn header_damage(&self, file: &DiskFile) -> Result<Option<StorageError>, StorageError> {
+        match self.read_header(file) {
+            Ok(_) => Ok(None),
+            Err(damage) if damage.is_damage() => Ok(Some(damage)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Writes a header over a damaged one, and syncs it.
+    pub fn mend_header(&self, file: &DiskFile, identity: u64) -> Result<(), StorageError> {
+        file.write_all_at(&self.header(identity), 0)?;
+        file.sync()
+    }
+
     /// Checks a file's header and returns its identity.
     pub fn read_header(&self, file: &DiskFile) -> Result<u64, StorageError> {
         let mut header = [0; Self::HEADER_LEN];

@@ -33,6 +33,14 @@ impl OpenPacks {
         directory: &PackDirectory,
         pack: u64,
     ) -> Result<Arc<PackFile>, StorageError> {
+        self.get_or(pack, || PackFile::open(&directory.disk, &directory.path_of(pack), pack))
+    }
+
+    pub(crate) fn get_or(
+        &self,
+        pack: u64,
+        open: impl FnOnce() -> Result<PackFile, StorageError>,
+    ) -> Result<Arc<PackFile>, StorageError> {
         let evictions = {
             let mut recent = self.0.lock();
             if let Some(position) = recent.position(pack) {
@@ -41,7 +49,7 @@ impl OpenPacks {
             }
             recent.evictions
         };
-        let file = Arc::new(PackFile::open(&directory.disk, &directory.path_of(pack), pack)?);
+        let file = Arc::new(open()?);
         let mut recent = self.0.lock();
         // If a pack was replaced meanwhile, this may be the old file, whose space it would hold.
         if recent.evictions == evictions && recent.position(pack).is_none() {

@@ -12,7 +12,7 @@ use crate::ContentError;
 use crate::pack_file::PackFile;
 use crate::pin::{Candidates, Pin, Pins};
 
-const PACK: &str = "pack";
+pub(crate) const PACK: &str = "pack";
 const COMPACTING: &str = "compacting";
 /// A file stays open until it is synced, or the kernel might report its failure to nobody.
 const MAX_UNSYNCED_FILES: usize = 16;

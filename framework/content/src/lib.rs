@@ -39,6 +39,7 @@ mod changes;
 mod compact;
 mod directory;
 mod error;
+mod offline;
 mod pack_file;
 mod pin;
 mod reader;
@@ -49,6 +50,7 @@ mod writer;
 
 pub use changes::UsageChanges;
 pub use error::ContentError;
+pub use offline::OfflinePacks;
 pub use pin::Written;
 pub use reader::ItemReader;
 pub use reclaim::Reclaimed;

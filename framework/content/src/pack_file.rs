@@ -8,9 +8,9 @@ use stoplog_storage::{Disk, DiskFile, FileFormat, OpenMode, StorageError, frame}
 
 use crate::blocks::MAX_ITEMS;
 
-const FORMAT: FileFormat = FileFormat { magic: *b"STOPPACK", version: 1 };
+pub(crate) const FORMAT: FileFormat = FileFormat { magic: *b"STOPPACK", version: 1 };
 /// Set beside the pack's number in the header's identity.
-const COMPACTED: u64 = 1 << 63;
+pub(crate) const COMPACTED: u64 = 1 << 63;
 const MAX_INDEX_LEN: usize = 16 * MAX_ITEMS as usize;
 /// Where the first item of a new pack starts.
 pub(crate) const FIRST_OFFSET: u32 = FileFormat::HEADER_LEN as u32;
@@ -84,13 +84,7 @@ fn decode_runs(payload: &[u8], mut offset: u32) -> Result<Vec<Run>, DecodeError>
 
 impl PackFile {
     pub(crate) fn open(disk: &Disk, path: &Path, pack: u64) -> Result<Self, StorageError> {
-        let file = match disk.open(path, OpenMode::Read) {
-            Err(error) if error.is_not_found() => {
-                let (path, reason) = (path.to_owned(), "the file is missing".to_owned());
-                return Err(StorageError::Damaged { path, offset: 0, reason });
-            }
-            result => result?,
-        };
+        let file = disk.open_needed(path, OpenMode::Read)?;
         let runs = match FORMAT.read_header(&file) {
             Ok(identity) if identity == pack => None,
             Ok(identity) if identity == pack | COMPACTED => Some(read_index(&file, pack)?),

@@ -32,12 +32,27 @@ pub struct ItemReader {
 }
 
 impl ItemReader {
-    pub(crate) fn open(store: &Shared, range: ContentRange) -> Result<Self, ContentError> {
+    fn unloaded(range: ContentRange) -> Result<Self, ContentError> {
         let ContentRange { claim, start, size } = range;
         let end = start.checked_add(size).filter(|end| *end <= claim.length.min(MAX_LENGTH));
         let remaining = start..end.ok_or(ContentError::OutOfRange(range))?;
-        let mut reader = Self { claim, remaining, buffer: Vec::new(), loaded: 0..0, source: None };
-        if size == 0 {
+        Ok(Self { claim, remaining, buffer: Vec::new(), loaded: 0..0, source: None })
+    }
+
+    /// Verifies every block of a range.
+    pub(crate) fn check(pack: Arc<PackFile>, range: ContentRange) -> Result<(), ContentError> {
+        let (mut reader, offset) = (Self::unloaded(range)?, pack.locate(range.claim)?);
+        reader.source = Some((pack, offset));
+        while !reader.remaining.is_empty() {
+            reader.next_bytes()?;
+            reader.consume(usize::MAX);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn open(store: &Shared, range: ContentRange) -> Result<Self, ContentError> {
+        let (mut reader, claim) = (Self::unloaded(range)?, range.claim);
+        if range.size == 0 {
             return Ok(reader);
         }
         let (blocks, part) = reader.next_batch();

@@ -8,8 +8,7 @@ use stoplog_storage::StorageError;
 use stoplog_swap::{Batch, Ledger, LedgerError, Loss, Receipt, SwapError};
 
 use super::entry::{Entry, Kind};
-use super::transaction::{read_locator, read_requirement};
-use super::{Queued, Stores, Tally, Transaction};
+use super::{Queued, Stores, Tally, Transaction, read_locator, read_requirement};
 
 pub(super) struct Links {
     pub(super) content: ContentStore,

@@ -24,7 +24,7 @@ use stoplog_repository_wal::{Position, Progress, Wal};
 use stoplog_swap::{SwapQueue, SwapStore};
 
 use crate::{NodeError, Settings};
-use entry::Kind;
+pub(crate) use entry::Kind;
 pub use entry::{Entry, StateEntry};
 use janitor::Janitor;
 use links::Links;
@@ -33,6 +33,7 @@ pub(crate) use state::{StateKey, StateTable};
 use tallies::Tallies;
 pub(crate) use tallies::Tally;
 pub use transaction::{Stored, Transaction};
+pub(crate) use transaction::{read_locator, read_requirement};
 
 const NEXT_ID: u64 = Kind::HighWater.key(0);
 

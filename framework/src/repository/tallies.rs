@@ -16,7 +16,13 @@ pub(crate) enum Tally {
 }
 
 impl Tally {
-    pub(super) fn key(self) -> u64 {
+    /// Whether this is the key of what some source is charged.
+    pub(crate) fn is_charge(key: u64) -> bool {
+        let source = (Kind::number_of(key) >> 2) as u32;
+        [Self::Metadata(source), Self::Content(source)].map(Self::key).contains(&key)
+    }
+
+    pub(crate) fn key(self) -> u64 {
         let (component, variant) = match self {
             Self::Metadata(source) => (source, 0),
             Self::Content(source) => (source, 1),

@@ -226,13 +226,13 @@ fn locator(origin: Origin) -> [u8; 12] {
     locator
 }
 
-pub(super) fn read_locator(locator: &[u8]) -> Result<Origin, DecodeError> {
+pub(crate) fn read_locator(locator: &[u8]) -> Result<Origin, DecodeError> {
     let mut input = Decoder::new(locator);
     let batch = BatchId::from_number(u64::from_le_bytes(input.array()?))?;
     Ok(Origin { batch, index: u32::from_le_bytes(input.array()?) })
 }
 
-pub(super) fn read_requirement(requirement: &[u8]) -> Result<ContentClaim, DecodeError> {
+pub(crate) fn read_requirement(requirement: &[u8]) -> Result<ContentClaim, DecodeError> {
     let mut input = Decoder::new(requirement);
     let (pack, index, offset) = (input.varint()?, input.narrow()?, input.narrow()?);
     Ok(ContentClaim { pack, index, offset, length: input.varint()? })

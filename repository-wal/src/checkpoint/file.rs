@@ -7,7 +7,7 @@ use stoplog_storage::block::{self, Compressor, Decompressor};
 use stoplog_storage::{Disk, DiskFile, FileFormat, OpenMode, StorageError, frame};
 
 use crate::WalError;
-use crate::journal::Point;
+use crate::journal::{FIRST_OFFSET, Point};
 use crate::op::OpWriter;
 
 const FORMAT: FileFormat = FileFormat { magic: *b"SLOGCKPT", version: 1 };
@@ -42,7 +42,11 @@ impl Manifest {
         // Narrowed, so that no sum of them can overflow.
         let mut field = || input.narrow::<i64>().map(i64::unsigned_abs);
         let cut = Point { file, offset: field()?, position: field()?, side_records: field()? };
-        Ok(Self { previous, cut, horizon: field()?, weight: field()? })
+        let (horizon, weight) = (field()?, field()?);
+        if cut.offset < FIRST_OFFSET || !(1..horizon).contains(&cut.position) {
+            return Err(DecodeError("its cut is out of range"));
+        }
+        Ok(Self { previous, cut, horizon, weight })
     }
 }
 
@@ -122,20 +126,35 @@ pub(crate) struct CheckpointReader {
     pub(crate) number: u64,
     pub(crate) manifest: Manifest,
     pub(crate) first_block: u64,
+    pub(crate) header_damage: Option<StorageError>,
 }
 
 impl CheckpointReader {
     pub(crate) fn open(disk: &Disk, directory: &Path, number: u64) -> Result<Self, StorageError> {
-        let file = disk.open(&Disk::numbered_path(directory, number, EXTENSION), OpenMode::Read)?;
-        if FORMAT.read_header(&file)? != number {
-            return Err(file.damaged(0, "it was written under another name"));
-        }
+        let mut reader = Self::open_despite_header(disk, directory, number)?;
+        reader.header_damage.take().map_or(Ok(reader), Err)
+    }
+
+    /// Nothing is lost with the header, as each frame proves that it belongs in this file.
+    pub(crate) fn open_despite_header(
+        disk: &Disk,
+        directory: &Path,
+        number: u64,
+    ) -> Result<Self, StorageError> {
+        let path = Disk::numbered_path(directory, number, EXTENSION);
+        let file = disk.open_needed(&path, OpenMode::Read)?;
+        let header_damage = match FORMAT.read_header(&file) {
+            Ok(identity) if identity == number => None,
+            Ok(_) => return Err(file.damaged(0, "it was written under another name")),
+            Err(damage) if damage.is_damage() => Some(damage),
+            Err(error) => return Err(error),
+        };
         let offset = FileFormat::HEADER_LEN as u64;
         let (manifest, first_block) = read_frame(&file, number, offset, Manifest::decode)?;
         if manifest.previous >= number {
             return Err(file.damaged(offset, "it claims to add to a later checkpoint"));
         }
-        Ok(Self { file, number, manifest, first_block })
+        Ok(Self { file, number, manifest, first_block, header_damage })
     }
 
     /// The operations in the block at `offset` and where the next starts; `None` at the end.
@@ -148,6 +167,29 @@ impl CheckpointReader {
             (!payload.is_empty()).then(|| decompressor.expand(payload)).transpose()
         })?;
         Ok(ops.map(|ops| (ops, next)))
+    }
+
+    /// The offset of the first whole block after the damaged one at `damaged`, if there is one.
+    pub(crate) fn block_after(&self, damaged: u64) -> Result<Option<u64>, StorageError> {
+        const TELLING: usize = frame::HEADER_LEN + 8;
+        let (mut buffer, mut offset) = (vec![0; BLOCK_LEN], damaged + 1);
+        loop {
+            let read = self.file.read_at(&mut buffer, offset)?;
+            if read < TELLING {
+                return Ok(None);
+            }
+            for start in buffer[..read].windows(TELLING) {
+                let len = frame::claimed_len(start).map_or(0, |len| len - frame::HEADER_LEN);
+                if block::could_begin(&start[frame::HEADER_LEN..], len) {
+                    match read_frame(&self.file, self.number, offset, |_| Ok::<_, DecodeError>(()))
+                    {
+                        Err(error) if error.is_damage() => {}
+                        result => return result.map(|_| Some(offset)),
+                    }
+                }
+                offset += 1;
+            }
+        }
     }
 }
 

@@ -132,7 +132,10 @@ impl<'a> FrameReader<'a> {
     /// At least `len` bytes from `offset`, unless the file ends first.
     fn bytes(&mut self, offset: u64, len: usize) -> Result<&[u8], StorageError> {
         if offset < self.start || offset + len as u64 > self.start + self.filled as u64 {
-            let wanted = len.max(self.read_ahead);
+            let mut wanted = len.max(self.read_ahead);
+            if wanted > READ_AHEAD {
+                wanted = self.file.size()?.saturating_sub(offset).min(wanted as u64) as usize;
+            }
             if self.buffer.len() < wanted {
                 self.buffer.resize(wanted, 0);
             }

@@ -1,8 +1,9 @@
 //! The two journal files, which take turns: one is written while a checkpoint frees the other.
 
 pub(crate) mod frame;
+mod offline;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use stoplog_storage::{Disk, DiskFile, FileFormat, OpenMode, StorageError};
@@ -23,6 +24,10 @@ pub(crate) struct JournalFile {
 }
 
 impl JournalFile {
+    pub(crate) fn path(directory: &Path, number: u64) -> PathBuf {
+        directory.join(format!("{number}.journal"))
+    }
+
     /// Opens file 0 or 1. A log without a checkpoint has never been written to, so its files are
     /// made anew, whatever a crash left of them.
     pub(crate) fn open(
@@ -31,17 +36,18 @@ impl JournalFile {
         number: u64,
         has_checkpoint: bool,
     ) -> Result<Arc<Self>, StorageError> {
-        let path = directory.join(format!("{number}.journal"));
+        let path = Self::path(directory, number);
+        if has_checkpoint {
+            let file = disk.open_needed(&path, OpenMode::Write)?;
+            return Ok(Arc::new(Self { salt: FORMAT.read_header(&file)?, file }));
+        }
         match disk.open(&path, OpenMode::Write) {
-            Ok(file) if has_checkpoint => {
-                return Ok(Arc::new(Self { salt: FORMAT.read_header(&file)?, file }));
-            }
             Ok(file) => match FORMAT.read_header(&file) {
                 Err(newer @ StorageError::NewerFormat { .. }) => return Err(newer),
                 _ if file.size()? > FIRST_OFFSET => return Err(file.damaged(0, NO_CHECKPOINT)),
                 _ => disk.remove_file(&path)?,
             },
-            Err(error) if error.is_not_found() && !has_checkpoint => {}
+            Err(error) if error.is_not_found() => {}
             Err(error) => return Err(error),
         }
         let (file, salt) = (disk.open(&path, OpenMode::CreateNew)?, fastrand::u64(..));

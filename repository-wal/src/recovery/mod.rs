@@ -1,15 +1,16 @@
 //! Opening a log: first find what survives, then rebuild only that.
 
+mod offline;
 mod rebuild;
 mod survey;
 mod tail;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, bounded};
 use parking_lot::{Condvar, Mutex};
-use stoplog_storage::Disk;
+use stoplog_storage::{Disk, StorageError};
 
 use crate::checkpoint::Checkpointer;
 use crate::checkpoint::file::{CheckpointReader, EXTENSION, Manifest};
@@ -18,6 +19,7 @@ use crate::shared::{CheckpointState, Phase, Shared, State};
 use crate::sync::SyncState;
 use crate::table::Table;
 use crate::{CheckpointCause, Follower, Options, Record, Stats, Wal, WalError};
+pub use offline::{Cost, Damage, Fate, Offline, Rewrite};
 use survey::{Survey, Survivor};
 pub use tail::Loss;
 
@@ -46,33 +48,49 @@ struct Sources {
     checkpoints: Vec<u64>,
     last: Option<Manifest>,
     journals: [Arc<JournalFile>; 2],
+    /// Whether damaged blocks of the full snapshot are passed over.
+    tolerant: bool,
+}
+
+const CHECKPOINTS: &str = "checkpoints";
+const JOURNALS: &str = "journals";
+
+/// The last full snapshot and the increments on it, oldest first, and the last one's manifest.
+fn chain(
+    disk: &Disk,
+    directory: &Path,
+    mut open: impl FnMut(u64) -> Result<CheckpointReader, StorageError>,
+) -> Result<(Vec<u64>, Option<Manifest>), StorageError> {
+    let (mut checkpoints, mut last) = (Vec::new(), None);
+    let mut number = disk.list_numbered(directory, EXTENSION)?.pop().unwrap_or(0);
+    while number != 0 {
+        let manifest = open(number)?.manifest;
+        last.get_or_insert(manifest);
+        checkpoints.push(number);
+        number = manifest.previous;
+    }
+    checkpoints.reverse();
+    Ok((checkpoints, last))
 }
 
 impl Sources {
     fn find<R>(options: &Options<R>) -> Result<Self, WalError> {
         let disk = options.disk.clone();
-        let checkpoint_directory = options.directory.join("checkpoints");
-        let journal_directory = options.directory.join("journals");
+        let checkpoint_directory = options.directory.join(CHECKPOINTS);
+        let journal_directory = options.directory.join(JOURNALS);
         disk.create_directories(&checkpoint_directory)?;
         disk.create_directories(&journal_directory)?;
-        let (mut checkpoints, mut last) = (Vec::new(), None);
-        let mut number = disk.list_numbered(&checkpoint_directory, EXTENSION)?.pop().unwrap_or(0);
-        while number != 0 {
-            let manifest = CheckpointReader::open(&disk, &checkpoint_directory, number)?.manifest;
-            last.get_or_insert(manifest);
-            checkpoints.push(number);
-            number = manifest.previous;
-        }
-        checkpoints.reverse();
+        let open = |number| CheckpointReader::open(&disk, &checkpoint_directory, number);
+        let (checkpoints, last) = chain(&disk, &checkpoint_directory, open)?;
         let journal = |number| JournalFile::open(&disk, &journal_directory, number, last.is_some());
         let journals = [journal(0)?, journal(1)?];
         // The last checkpoint may be from a process that was killed before its name was durable.
         disk.sync_directory(last.map_or(&journal_directory, |_| &checkpoint_directory))?;
-        Ok(Self { disk, checkpoint_directory, checkpoints, last, journals })
+        Ok(Self { disk, checkpoint_directory, checkpoints, last, journals, tolerant: false })
     }
 
     fn checkpoint(&self, number: u64) -> Result<CheckpointReader, WalError> {
-        Ok(CheckpointReader::open(&self.disk, &self.checkpoint_directory, number)?)
+        Ok(CheckpointReader::open_despite_header(&self.disk, &self.checkpoint_directory, number)?)
     }
 }
 

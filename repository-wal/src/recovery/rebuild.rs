@@ -97,7 +97,12 @@ impl<R: Record> Pass<'_, R> {
         };
         let mut ops = OpReader::new(ops);
         while let Some(op) = ops.next().map_err(|cause| located(cause.into()))? {
-            for key in self.apply(op).map_err(located)?.into_iter().flatten() {
+            let involved = match self.apply(op) {
+                // A delta to a record that was in a gap.
+                Err(Failure::Decode(_)) if !self.survey.gaps.is_empty() => [None; 2],
+                result => result.map_err(located)?,
+            };
+            for key in involved.into_iter().flatten() {
                 if let Some(survivor) = self.survey.survivors.get(&key)
                     && survivor.last == self.number
                     && let Some(record) = self.take(key)

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use stoplog_api::codec::DecodeError;
 use stoplog_storage::block::Decompressor;
 
-use super::{Loss, Progress, Sources, tail};
+use super::{Cost, Damage, Loss, Progress, Sources, tail};
 use crate::checkpoint::file::Manifest;
 use crate::journal::frame::FrameReader;
 use crate::journal::{Point, Segment};
@@ -52,6 +52,8 @@ pub(super) struct Survey {
     /// The log is known to have been synced up to here.
     pub(super) synced: u64,
     pub(super) loss: Option<Loss>,
+    /// The parts of the full snapshot that were passed over.
+    pub(super) gaps: Vec<Damage>,
     ops: u64,
     bytes: u64,
     /// What commits past the last known sync require, with their positions.
@@ -66,18 +68,23 @@ impl Survey {
     ) -> Result<Self, WalError> {
         let Some(last) = &sources.last else { return Ok(Self::default()) };
         let survey = Self::read(sources, last, u64::MAX, progress)?;
-        let end = survey.segments.last().map_or(last.cut, |segment| segment.end);
-        let loss = match tail::check(sources, last, end)? {
+        match tail::check(sources, last, survey.end(last))? {
             Some(loss) if !options.salvage => return Err(loss.damage.into()),
-            loss => loss,
-        };
+            // All that was read had been synced, so what it required may since have been freed.
+            Some(loss) => return Ok(Self { loss: Some(loss), ..survey }),
+            None => {}
+        }
         for &(position, ref requirement) in &survey.unconfirmed {
             if !options.companion.is_present(requirement).map_err(WalError::companion)? {
                 drop(survey);
-                return Ok(Self { loss, ..Self::read(sources, last, position, progress)? });
+                return Self::read(sources, last, position, progress);
             }
         }
-        Ok(Self { loss, ..survey })
+        Ok(survey)
+    }
+
+    pub(super) fn end(&self, last: &Manifest) -> Point {
+        self.segments.last().map_or(last.cut, |segment| segment.end)
     }
 
     /// Reads the checkpoints, and then whole frames before the position `limit`.
@@ -92,7 +99,25 @@ impl Survey {
         for &checkpoint in &sources.checkpoints {
             let reader = sources.checkpoint(checkpoint)?;
             let mut offset = reader.first_block;
-            while let Some((ops, next)) = reader.block(offset, &mut decompressor)? {
+            loop {
+                let (ops, next) = match reader.block(offset, &mut decompressor) {
+                    Ok(Some(block)) => block,
+                    Ok(None) => break,
+                    // A gap in an increment would leave records that are out of date, not absent.
+                    Err(cause)
+                        if cause.is_damage()
+                            && sources.tolerant
+                            && reader.manifest.previous == 0 =>
+                    {
+                        let next = reader.block_after(offset)?;
+                        let bytes = next.unwrap_or(reader.file.size()?).saturating_sub(offset);
+                        survey.gaps.push(Damage { cause, cost: Cost::Records { bytes } });
+                        let Some(next) = next else { break };
+                        offset = next;
+                        continue;
+                    }
+                    Err(error) => return Err(error.into()),
+                };
                 survey.note(ops, None).map_err(|cause| reader.file.damaged(offset, cause))?;
                 survey.end_chunk(Location::Block { checkpoint, offset }, next - offset, progress);
                 offset = next;
@@ -158,11 +183,15 @@ impl Survey {
                 Op::Put { key, .. } | Op::Adopt { key, .. } => (key, Some(number)),
                 Op::Patch { key, .. } => (key, None),
                 Op::Fork { key, parent, .. } => {
-                    let parent = self.survivors.get_mut(&parent);
-                    let parent =
-                        parent.ok_or(DecodeError("it forks a record that is not there"))?;
-                    parent.last = number;
-                    (key, Some(parent.root))
+                    match self.survivors.get_mut(&parent) {
+                        Some(parent) => {
+                            parent.last = number;
+                            (key, Some(parent.root))
+                        }
+                        // A fork begins no record, so this one is never rebuilt.
+                        None if !self.gaps.is_empty() => (key, Some(number)),
+                        None => return Err(DecodeError("it forks a record that is not there")),
+                    }
                 }
                 Op::Delete { key } => {
                     if self.survivors.remove(&key).is_some_and(|gone| gone.stored && dirty) {

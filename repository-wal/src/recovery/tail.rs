@@ -4,7 +4,7 @@ use stoplog_storage::StorageError;
 
 use super::Sources;
 use crate::checkpoint::file::Manifest;
-use crate::journal::frame::{FrameReader, HEADER_LEN};
+use crate::journal::frame::{FrameReader, HEADER_LEN, Header};
 use crate::journal::{FIRST_OFFSET, NO_CHECKPOINT, Point};
 
 /// What a [salvage](crate::Options::salvage) gives up: the damaged commit and all after it.
@@ -38,6 +38,30 @@ pub(super) fn check(
     end: Point,
 ) -> Result<Option<Loss>, StorageError> {
     let (mut witness, mut later_commits, mut furthest) = (None, 0, end.position);
+    for_each_beyond(sources, last, end, |start, _, header| {
+        if header.synced > end.position {
+            witness.get_or_insert(start);
+        }
+        later_commits += u64::from(header.position > end.position && header.len > HEADER_LEN);
+        furthest = furthest.max(header.position + header.len as u64);
+        Ok::<_, StorageError>(())
+    })?;
+    let Some(witness) = witness else { return Ok(None) };
+    // A file that has later frames but no first one is damaged at its start.
+    let place = if rotation(sources, last)?.is_none() { witness } else { end };
+    let reason = "a commit that had been synced fails its checksum";
+    let damage = sources.journals[place.file].file.damaged(place.offset, reason);
+    Ok(Some(Loss { damage, later_commits, bytes: furthest - end.position }))
+}
+
+/// Visits the frame headers that lie beyond `end`, each with the place from which it was searched
+/// for and its own offset.
+pub(super) fn for_each_beyond<E: From<StorageError>>(
+    sources: &Sources,
+    last: &Manifest,
+    end: Point,
+    mut visit: impl FnMut(Point, u64, Header) -> Result<(), E>,
+) -> Result<(), E> {
     let other = (end.file == last.cut.file).then(|| end.in_other_file());
     for start in [end].into_iter().chain(other) {
         let (mut frames, mut offset) =
@@ -45,18 +69,9 @@ pub(super) fn check(
         while let Some((at, header)) = frames.find_header(offset, last.horizon)?
             && header.position >= last.cut.position
         {
-            if header.synced > end.position {
-                witness.get_or_insert(start);
-            }
-            later_commits += u64::from(header.position > end.position && header.len > HEADER_LEN);
-            furthest = furthest.max(header.position + header.len as u64);
+            visit(start, at, header)?;
             offset = at + header.len as u64;
         }
     }
-    let Some(witness) = witness else { return Ok(None) };
-    // A file that has later frames but no first one is damaged at its start.
-    let place = if rotation(sources, last)?.is_none() { witness } else { end };
-    let reason = "a commit that had been synced fails its checksum";
-    let damage = sources.journals[place.file].file.damaged(place.offset, reason);
-    Ok(Some(Loss { damage, later_commits, bytes: furthest - end.position }))
+    Ok(())
 }
