@@ -2,6 +2,7 @@
 
 mod flow;
 mod node_args;
+mod repo;
 mod run;
 mod screen;
 mod table;
@@ -30,6 +31,9 @@ enum Command {
     /// Work with flows
     #[command(subcommand)]
     Flow(flow::Command),
+    /// Look into, check or repair the data of a stopped node
+    #[command(subcommand)]
+    Repo(repo::Command),
 }
 
 /// The processors and services that this build has.
@@ -47,6 +51,7 @@ fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(&args),
         Command::Flow(command) => flow::run(&command),
+        Command::Repo(command) => repo::run(&command),
     };
     result.unwrap_or_else(|error| {
         let message = format!("{error:#}");

@@ -24,6 +24,13 @@ pub(crate) struct NodeArgs {
 }
 
 impl NodeArgs {
+    /// How to name the same node to another command. Settings may be secret, so none is repeated.
+    pub(crate) fn as_advice(&self) -> String {
+        let has_settings = self.properties.is_some() || !self.overrides.is_empty();
+        let settings = if has_settings { " (with the same settings)" } else { "" };
+        format!("--data-dir {}{settings}", self.data_dir.display())
+    }
+
     pub(crate) fn settings(&self) -> Result<Settings> {
         let mut settings = Settings::new(&self.data_dir);
         if let Some(path) = &self.properties {

@@ -54,7 +54,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let screen = Screen::install(args.log_level);
     let result = supervise(args, &screen);
     screen.clear();
-    result
+    result.map_err(|error| crate::repo::point_to_verify(error, &args.node))
 }
 
 fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {

@@ -107,7 +107,6 @@ pub(crate) fn held(status: &NodeStatus) -> impl Iterator<Item = String> {
     let letters = status.dead_letters.iter();
     let letters =
         letters.map(|held| format!("{}: {} dead letters", held.name, HumanCount(held.count)));
-    let lost =
-        format!("{} FlowFiles have been lost to damaged swap files", HumanCount(status.lost));
+    let lost = format!("{} FlowFiles have been lost to damage", HumanCount(status.lost));
     orphans.chain(letters).chain((status.lost > 0).then_some(lost))
 }

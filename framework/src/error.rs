@@ -33,6 +33,17 @@ pub enum NodeError {
 }
 
 impl NodeError {
+    /// Whether stored bytes are wrong or missing.
+    pub fn is_damage(&self) -> bool {
+        matches!(
+            self,
+            Self::Storage(cause)
+            | Self::Journal(WalError::Storage(cause))
+            | Self::Swap(SwapError::Storage(cause))
+            | Self::Content(ContentError::Storage(cause)) if cause.is_damage()
+        )
+    }
+
     /// Whether a volume is full, so that trying again later may help.
     pub fn is_full(&self) -> bool {
         match self {

@@ -31,6 +31,7 @@ mod error;
 mod event;
 mod guard;
 mod node;
+pub mod offline;
 pub mod repository;
 mod run;
 mod scheduler;

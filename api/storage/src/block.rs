@@ -5,21 +5,13 @@
 
 use std::io::Cursor;
 
-use zstd::zstd_safe::{CCtx, DCtx, MAGICNUMBER, compress_bound, get_frame_content_size};
+use zstd::zstd_safe::{CCtx, DCtx, compress_bound};
 
 const LEVEL: i32 = 1;
 /// Buffers that one large block has grown past this are not kept for the next.
 const KEPT_CAPACITY: usize = 1 << 20;
 /// The most that a block may expand to.
 pub const MAX_LEN: usize = 1 << 30;
-
-/// Whether these first bytes could begin a block of `len` bytes. It is a quick test for one who
-/// searches damaged bytes for the next frame.
-pub fn could_begin(start: &[u8], len: usize) -> bool {
-    let Some((original, body)) = start.split_first_chunk() else { return false };
-    let original = u32::from_le_bytes(*original) as usize;
-    original + 4 == len || (original + 4 > len && body.starts_with(&MAGICNUMBER.to_le_bytes()))
-}
 
 /// A block that passed its frame's checksum but does not expand to its stated length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -67,7 +59,7 @@ impl Decompressor {
     pub fn expand(&mut self, block: &[u8]) -> Result<&[u8], BlockError> {
         let (len, body) = block.split_first_chunk().ok_or(BlockError)?;
         let len = u32::from_le_bytes(*len) as usize;
-        let zstd_agrees = || matches!(get_frame_content_size(body), Ok(Some(n)) if n == len as u64);
+        let zstd_agrees = || matches!(zstd::zstd_safe::get_frame_content_size(body), Ok(Some(n)) if n == len as u64);
         if body.len() != len && !zstd_agrees() {
             return Err(BlockError);
         }
@@ -89,4 +81,13 @@ impl Decompressor {
         self.buffer.clear();
         self.buffer.shrink_to(KEPT_CAPACITY);
     }
+}
+
+/// Whether these first bytes could begin a block of `len` bytes. It is a quick test for one who
+/// searches damaged bytes for the next frame.
+pub fn could_begin(start: &[u8], len: usize) -> bool {
+    let Some((original, body)) = start.split_first_chunk() else { return false };
+    let original = u32::from_le_bytes(*original) as usize;
+    original + 4 == len
+        || (original + 4 > len && body.starts_with(&zstd::zstd_safe::MAGICNUMBER.to_le_bytes()))
 }

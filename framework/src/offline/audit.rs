@@ -78,8 +78,20 @@ impl<'a, 'w> Audit<'a, 'w> {
         let (report, findings, weights, flow, queues, swap_files) = Default::default();
         let (stored, counted, partly_whole, abandoned) = Default::default();
         let mut audit = Self {
-            data, depth, watcher, report, findings, weights, flow, queues, swap_files, stored, counted,
-            partly_whole, abandoned, next_id: 1,
+            data,
+            depth,
+            watcher,
+            report,
+            findings,
+            weights,
+            flow,
+            queues,
+            swap_files,
+            stored,
+            counted,
+            partly_whole,
+            abandoned,
+            next_id: 1,
         };
         data.stores.unfetched.lock().clear();
         match data.log.scan(|key, entry, fate| audit.record(key, entry, fate)) {
@@ -143,7 +155,11 @@ impl<'a, 'w> Audit<'a, 'w> {
             self.flowfile(&flowfile, true)
         })?;
         for loss in losses {
-            self.findings.add(&loss.cause, Cost::Swapped, Victims::unnamed(loss.items, Some(queue)));
+            self.findings.add(
+                &loss.cause,
+                Cost::Swapped,
+                Victims::unnamed(loss.items, Some(queue)),
+            );
         }
         if batch.items() > 0 {
             self.swap_files.insert(OfflineBatches::file_of(batch));
@@ -161,7 +177,11 @@ impl<'a, 'w> Audit<'a, 'w> {
         };
         let damage = damage.or_else(|| {
             let reason = self.counted.add(flowfile).err()?.to_string();
-            Some(StorageError::Damaged { path: self.data.stores.content.path(pack?), offset: 0, reason })
+            Some(StorageError::Damaged {
+                path: self.data.stores.content.path(pack?),
+                offset: 0,
+                reason,
+            })
         });
         if let Some(cause @ StorageError::Damaged { offset, .. }) = &damage {
             let mut victims = Victims::default();
@@ -180,7 +200,10 @@ impl<'a, 'w> Audit<'a, 'w> {
     }
 
     /// An item is read once, however many clones and splits share it, unless it is damaged.
-    fn content_damage(&mut self, range: ContentRange) -> Result<Option<StorageError>, StorageError> {
+    fn content_damage(
+        &mut self,
+        range: ContentRange,
+    ) -> Result<Option<StorageError>, StorageError> {
         let (stores, claim) = (&self.data.stores, range.claim);
         let whole = ContentRange { claim, start: 0, size: claim.length };
         let is_within = range.start.checked_add(range.size).is_some_and(|end| end <= claim.length);
@@ -204,9 +227,13 @@ impl<'a, 'w> Audit<'a, 'w> {
         for Damage { cause, cost } in damage {
             let (cost, victims) = match cost {
                 wal::Cost::Nothing => (Cost::Nothing, Victims::default()),
-                wal::Cost::Commits { later } => (Cost::Commits { later }, std::mem::take(&mut self.abandoned)),
+                wal::Cost::Commits { later } => {
+                    (Cost::Commits { later }, std::mem::take(&mut self.abandoned))
+                }
                 wal::Cost::Journal => (Cost::Journal, Victims::default()),
-                wal::Cost::Records { bytes } if is_flow_whole => (Cost::Records { bytes }, Victims::default()),
+                wal::Cost::Records { bytes } if is_flow_whole => {
+                    (Cost::Records { bytes }, Victims::default())
+                }
                 wal::Cost::Records { .. } => (Cost::Flow, Victims::default()),
             };
             self.findings.add(&cause, cost, victims);
@@ -215,17 +242,23 @@ impl<'a, 'w> Audit<'a, 'w> {
             self.findings.add(&cause, Cost::Swapped, Victims::unnamed(1, None));
         }
         let mut plan = Plan::default();
-        for (file, cause) in stores.swap_headers.iter().filter(|(file, _)| self.swap_files.contains(file)) {
+        for (file, cause) in
+            stores.swap_headers.iter().filter(|(file, _)| self.swap_files.contains(file))
+        {
             self.findings.add(cause, Cost::Nothing, Victims::default());
             plan.swap_headers.push(*file);
         }
-        for (pack, cause) in stores.pack_headers.iter().filter(|(pack, _)| self.counted.packs.contains_key(pack)) {
+        for (pack, cause) in
+            stores.pack_headers.iter().filter(|(pack, _)| self.counted.packs.contains_key(pack))
+        {
             self.findings.add(cause, Cost::Nothing, Victims::default());
             plan.pack_headers.push(*pack);
         }
         if self.stored != self.counted && !self.findings.any(|cost| cost > Cost::Nothing) {
-            let reason = "its counts of content and charges are not those of its FlowFiles".to_owned();
-            let cause = StorageError::Damaged { path: data.settings.flowfile_path(), offset: 0, reason };
+            let reason =
+                "its counts of content and charges are not those of its FlowFiles".to_owned();
+            let cause =
+                StorageError::Damaged { path: data.settings.flowfile_path(), offset: 0, reason };
             self.findings.add(&cause, Cost::Miscount, Victims::default());
         }
         self.describe_queues(&flow.map_err(OfflineError::Node)?);
@@ -233,7 +266,8 @@ impl<'a, 'w> Audit<'a, 'w> {
         let Self { mut report, findings, weights, counted, next_id, .. } = self;
         report.quarantine_bytes = plan.choose_files(data, &findings, &counted)?;
         report.journal_bytes = allocated(data, data.log.files()?)?;
-        report.swap_bytes = allocated(data, stores.swap.files().iter().map(|file| stores.swap.path(*file)))?;
+        report.swap_bytes =
+            allocated(data, stores.swap.files().iter().map(|file| stores.swap.path(*file)))?;
         report.content_bytes = stores.content.sizes().values().sum();
         report.attributes_are_approximate = weights.is_approximate;
         report.attributes = weights.into_heaviest();
@@ -266,7 +300,8 @@ impl<'a, 'w> Audit<'a, 'w> {
             (queue.number, queue.name) = (number, format!("queue {number}"));
             queue.pinned_bytes = packs.iter().filter_map(|pack| sizes.get(pack)).sum();
             if let Some(part) = flow.parts.get(&number) {
-                (queue.identifier, queue.name) = (part.component.identifier().to_owned(), flow.label(part));
+                (queue.identifier, queue.name) =
+                    (part.component.identifier().to_owned(), flow.label(part));
                 queue.role = match (is_connection(&part.component), &part.removed_as) {
                     (true, None) => Role::Connection,
                     (true, Some(_)) => Role::Orphans,
@@ -279,6 +314,9 @@ impl<'a, 'w> Audit<'a, 'w> {
     }
 }
 
-fn allocated(data: &DataDirectory, files: impl IntoIterator<Item = PathBuf>) -> Result<u64, StorageError> {
+fn allocated(
+    data: &DataDirectory,
+    files: impl IntoIterator<Item = PathBuf>,
+) -> Result<u64, StorageError> {
     files.into_iter().map(|file| Ok(data.settings.disk.metadata(&file)?.allocated)).sum()
 }

@@ -55,7 +55,10 @@ impl Counts {
     }
 
     pub(super) fn records(&self) -> impl Iterator<Item = (u64, Entry)> {
-        let packs = self.packs.iter().map(|(pack, usage)| (Kind::Pack.key(*pack), Entry::Pack(Arc::clone(usage))));
+        let packs = self
+            .packs
+            .iter()
+            .map(|(pack, usage)| (Kind::Pack.key(*pack), Entry::Pack(Arc::clone(usage))));
         packs.chain(self.charges.iter().map(|(key, sum)| (*key, Entry::Tally(*sum))))
     }
 }

@@ -54,7 +54,10 @@ impl Findings {
         self.files.insert(path.clone());
         let key = (path.clone(), cost, reason.clone());
         // Damage to the log is rare, comes last and matters most.
-        if self.listed.len() >= MOST_FINDINGS && cost <= Cost::Swapped && !self.listed.contains_key(&key) {
+        if self.listed.len() >= MOST_FINDINGS
+            && cost <= Cost::Swapped
+            && !self.listed.contains_key(&key)
+        {
             self.unlisted += 1;
             return;
         }
@@ -84,7 +87,15 @@ impl Findings {
         report.loses_uncounted = self.any(|cost| cost > Cost::Swapped);
         for ((file, cost, reason), (offset, Victims { count, queues, examples })) in self.listed {
             let (file, queues) = (file.display().to_string(), queues.into_iter().collect());
-            report.damage.push(Finding { file, offset, reason, cost, flowfiles: count, queues, examples });
+            report.damage.push(Finding {
+                file,
+                offset,
+                reason,
+                cost,
+                flowfiles: count,
+                queues,
+                examples,
+            });
         }
         report.damage.sort_by_key(|finding| std::cmp::Reverse(finding.cost));
     }

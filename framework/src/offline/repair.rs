@@ -63,12 +63,14 @@ impl Plan {
         let loses_claims = findings.any(|cost| cost != Cost::Nothing && cost != Cost::Content);
         let swap_files = swap.files().iter().map(|file| swap.path(*file));
         self.copied = data.log.files()?;
-        self.copied.extend(swap_files.filter(|path| loses_batches || findings.files.contains(path)));
+        self.copied
+            .extend(swap_files.filter(|path| loses_batches || findings.files.contains(path)));
         for &pack in content.sizes().keys() {
             let (path, usage) = (content.path(pack), counts.packs.get(&pack));
             let has_strays = usage.is_none_or(|usage| content.holds_more_than(pack, usage));
             if findings.files.contains(&path) || (loses_claims && has_strays) {
-                if usage.is_some() { &mut self.copied_packs } else { &mut self.moved_packs }.push(path);
+                if usage.is_some() { &mut self.copied_packs } else { &mut self.moved_packs }
+                    .push(path);
             }
         }
         let copied = self.copied.iter().chain(&self.copied_packs);
@@ -113,10 +115,13 @@ impl DataDirectory {
 
     /// Paths that no earlier repair has used, in the FlowFile and in the content repository.
     fn new_quarantines(&self) -> Result<[PathBuf; 2], StorageError> {
-        let (repositories, mut number) = ([self.settings.flowfile_path(), self.settings.content_path()], 0);
+        let (repositories, mut number) =
+            ([self.settings.flowfile_path(), self.settings.content_path()], 0);
         loop {
             number += 1;
-            let paths = repositories.each_ref().map(|root| root.join(QUARANTINE).join(format!("repair-{number}")));
+            let paths = repositories
+                .each_ref()
+                .map(|root| root.join(QUARANTINE).join(format!("repair-{number}")));
             match paths.each_ref().map(|path| self.settings.disk.metadata(path)) {
                 [Err(a), Err(b)] if a.is_not_found() && b.is_not_found() => return Ok(paths),
                 [Err(error), _] | [_, Err(error)] if !error.is_not_found() => return Err(error),
@@ -127,17 +132,21 @@ impl DataDirectory {
 
     fn rewrite_log(&self, report: &Report, quarantine: &Path) -> Result<(), OfflineError> {
         let disk = &self.settings.disk;
-        let (list, mut list_len) = (disk.open(&quarantine.join(LOST_LIST), OpenMode::CreateNew)?, 0);
+        let (list, mut list_len) =
+            (disk.open(&quarantine.join(LOST_LIST), OpenMode::CreateNew)?, 0);
         let mut log = self.log.rewrite()?;
-        let Outcome { counts, next_id, .. } = Audit::run(self, Depth::Content, &mut |seen| match seen {
-            Seen::Kept(key, entry) => Ok(log.put(key, entry)?),
-            Seen::Lost(flowfile) => Ok(append(&list, &mut list_len, &lost_line(flowfile, report))?),
-            Seen::Held(_) => Ok(()),
-        })
-        .and_then(|outcome| match outcome.report.damage == report.damage {
-            true => Ok(outcome),
-            false => Err(OfflineError::Unsteady),
-        })?;
+        let Outcome { counts, next_id, .. } =
+            Audit::run(self, Depth::Content, &mut |seen| match seen {
+                Seen::Kept(key, entry) => Ok(log.put(key, entry)?),
+                Seen::Lost(flowfile) => {
+                    Ok(append(&list, &mut list_len, &lost_line(flowfile, report))?)
+                }
+                Seen::Held(_) => Ok(()),
+            })
+            .and_then(|outcome| match outcome.report.damage == report.damage {
+                true => Ok(outcome),
+                false => Err(OfflineError::Unsteady),
+            })?;
         let next_id = next_id.saturating_add(if report.loses_uncounted { SKIPPED_IDS } else { 0 });
         let lost = Entry::Tally(report.lost_earlier.saturating_add(report.lost));
         let sums = [(Kind::HighWater.key(0), Entry::HighWater(next_id)), (Tally::Lost.key(), lost)];
@@ -171,7 +180,8 @@ fn append(file: &DiskFile, len: &mut u64, bytes: &[u8]) -> Result<(), StorageErr
 /// Makes a synced copy of a file in a directory.
 fn copy(disk: &Disk, path: &Path, directory: &Path) -> Result<(), StorageError> {
     let original = disk.open(path, OpenMode::Read)?;
-    let copy = disk.open(&directory.join(path.file_name().unwrap_or_default()), OpenMode::CreateNew)?;
+    let copy =
+        disk.open(&directory.join(path.file_name().unwrap_or_default()), OpenMode::CreateNew)?;
     let (mut buffer, mut len) = (vec![0; COPIED_AT_ONCE], 0);
     loop {
         match original.read_at(&mut buffer, len)? {

@@ -27,7 +27,8 @@ impl Stores {
     /// Reads every file's header, so that a newer format is refused before anything is judged.
     pub(super) fn open(settings: &Settings) -> Result<Self, StorageError> {
         let content = OfflinePacks::open(settings.disk.clone(), &settings.content_path())?;
-        let swap = OfflineBatches::open(settings.disk.clone(), &settings.flowfile_path().join("swap"))?;
+        let swap =
+            OfflineBatches::open(settings.disk.clone(), &settings.flowfile_path().join("swap"))?;
         let (mut swap_headers, mut pack_headers) = (BTreeMap::new(), BTreeMap::new());
         for &file in swap.files() {
             swap_headers.extend(swap.header_damage(file)?.map(|damage| (file, damage)));
@@ -39,7 +40,10 @@ impl Stores {
     }
 
     /// What is wrong with a range of content, if anything is.
-    pub(super) fn content_damage(&self, range: ContentRange) -> Result<Option<StorageError>, StorageError> {
+    pub(super) fn content_damage(
+        &self,
+        range: ContentRange,
+    ) -> Result<Option<StorageError>, StorageError> {
         match self.content.check(range) {
             Err(cause) if cause.is_damage() => Ok(Some(cause)),
             result => result.map(|()| None),

@@ -1,0 +1,56 @@
+//! Output in which users' text cannot act on a terminal.
+
+use std::io::{self, Write};
+
+use console::{Alignment, measure_text_width, pad_str};
+use indicatif::HumanCount;
+
+/// Control characters, and those that break a line or turn its direction.
+fn is_unsafe(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escaped(text: &str, escape: impl Fn(char) -> String) -> String {
+    let mut out = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_unsafe(character) { out.push_str(&escape(character)) } else { out.push(character) }
+    }
+    out
+}
+
+pub(super) fn printable(text: &str) -> String {
+    escaped(text, |character| character.escape_default().to_string())
+}
+
+/// Writes a value as one line. JSON itself asks for only some of these escapes.
+pub(super) fn write_json(out: &mut impl Write, value: &serde_json::Value) -> io::Result<()> {
+    writeln!(
+        out,
+        "{}",
+        escaped(&value.to_string(), |character| format!("\\u{:04x}", character as u32))
+    )
+}
+
+/// Such as `1 FlowFile` and `2,000 FlowFiles`.
+pub(super) fn count(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
+}
+
+/// Writes a name and figures in each row, under headings.
+pub(super) fn write_table<const N: usize>(
+    out: &mut impl Write,
+    headings: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let rows = rows.map(|row| row.map(|cell| printable(&cell)));
+    let rows: Vec<_> = [headings.map(String::from)].into_iter().chain(rows).collect();
+    let widest = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max();
+    let widths: [usize; N] = std::array::from_fn(|column| widest(column).unwrap_or(0));
+    writeln!(out)?;
+    rows.iter().try_for_each(|row| {
+        let cells = row.iter().zip(widths).enumerate().map(|(column, (cell, width))| {
+            pad_str(cell, width, if column == 0 { Alignment::Left } else { Alignment::Right }, None)
+        });
+        writeln!(out, "{}", cells.collect::<Vec<_>>().join("  "))
+    })
+}
