@@ -29,6 +29,8 @@ pub(crate) struct Shared {
     pub(crate) appender: Appender,
     pub(crate) open_packs: OpenPacks,
     pub(crate) watched: Mutex<Watched>,
+    /// Verified items that a full volume has kept from being written again.
+    unadopted: Mutex<Vec<ContentClaim>>,
 }
 
 impl ContentStore {
@@ -40,6 +42,7 @@ impl ContentStore {
             appender: Appender::default(),
             open_packs: OpenPacks::default(),
             watched: Mutex::default(),
+            unadopted: Mutex::default(),
         })))
     }
 
@@ -118,6 +121,12 @@ impl ContentStore {
     /// Makes durable all that was flushed or verified before the call, while writers carry on.
     /// Once an fsync has failed, so does every write, flush and sync until the store is reopened.
     pub fn sync(&self) -> Result<(), ContentError> {
+        let mut unadopted = self.0.unadopted.lock();
+        while let Some(claim) = unadopted.last() {
+            self.adopt(*claim)?;
+            unadopted.pop();
+        }
+        drop(unadopted);
         self.0.directory.sync()
     }
 
@@ -132,7 +141,11 @@ impl ContentStore {
         }
         let Shared { directory, open_packs, .. } = &*self.0;
         if claim.length <= SMALL_ITEM && open_packs.get(directory, claim.pack)?.runs.is_none() {
-            self.adopt(claim)?;
+            match self.adopt(claim) {
+                // A copy-on-write file system needs space even for this, and a full node must start.
+                Err(error) if error.is_full() => self.0.unadopted.lock().push(claim),
+                result => result?,
+            }
         }
         Ok(true)
     }
@@ -166,11 +179,7 @@ impl ContentStore {
 fn write_again(file: &DiskFile, offset: u64, len: u64) -> Result<(), StorageError> {
     let mut bytes = vec![0; len as usize];
     let count = file.read_at(&mut bytes, offset)?;
-    match file.write_all_at(&bytes[..count], offset) {
-        // A copy-on-write file system needs space even for this, and a full node must still start.
-        Err(error) if error.is_full() => Ok(()),
-        result => result,
-    }
+    file.write_all_at(&bytes[..count], offset)
 }
 
 impl fmt::Debug for ContentStore {

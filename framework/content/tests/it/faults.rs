@@ -98,6 +98,22 @@ fn a_failed_sync_stops_all_writing_until_recovery() {
 }
 
 #[test]
+fn what_a_failed_sync_lost_is_written_again_once_there_is_room() {
+    let mut node = Node::new();
+    let item = node.add(100);
+    node.fail_each(OpKind::Sync, Fault::NoSpace);
+    assert!(node.store.sync().is_err());
+
+    let node = node.on(node.sim.image(Survival::Everything));
+    node.fail_each(OpKind::Write, Fault::NoSpace);
+    assert!(node.store.verify(item.claim).unwrap());
+    assert!(node.store.sync().unwrap_err().is_full());
+    node.sim.clear_hook();
+    node.store.sync().unwrap();
+    node.after_power_cut().assert_whole(&[item]);
+}
+
+#[test]
 fn a_failed_sync_of_a_large_item_costs_only_that_item() {
     let mut node = Node::new();
     node.fail_each(OpKind::Sync, Fault::Io);
