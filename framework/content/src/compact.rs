@@ -60,8 +60,8 @@ pub(crate) fn compact(
         }
         return Err(error.into());
     }
+    // The name needs no sync: the pack that a power cut may bring back holds the same live items.
     directory.set_size(pack, new_size);
-    directory.sync_names()?;
     directory.forget_unsynced(pack);
     Ok(true)
 }

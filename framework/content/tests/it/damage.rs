@@ -3,7 +3,7 @@ use std::io::Read;
 use stoplog_api::{ContentClaim, ContentRange};
 use stoplog_content::ContentError;
 
-use crate::node::{Item, KIB, Node, read};
+use crate::node::{DIRECTORY, Item, KIB, Node, read};
 
 const FRAME: u64 = (64 << 10) + 8;
 
@@ -60,6 +60,7 @@ fn a_compacted_pack_needs_its_index_but_not_its_header() {
     let items = node.add_many(1000, 5);
     let parked = node.keep_every(400, &items);
     node.settle();
+    node.sim.disk().sync_directory(DIRECTORY.as_ref()).unwrap();
     let data = node.store.disk_bytes() - 3 * 13;
     for bit in 0..node.store.disk_bytes() * 8 {
         let node = node.after_power_cut();

@@ -39,7 +39,10 @@ fn one_parked_item_in_a_thousand_pins_only_itself() {
     assert_eq!(node.sim.used_bytes(), node.sim.used_bytes_under(DIRECTORY));
     node.assert_whole(&parked);
 
+    // The cut brings the whole packs back, and they are compacted again.
     let mut node = node.after_power_cut();
+    node.assert_whole(&parked);
+    node.settle();
     assert!(node.sim.used_bytes() as usize <= live + 4096 * node.store.packs().len());
     let parked = node.keep_every(10, &parked);
     node.settle();
