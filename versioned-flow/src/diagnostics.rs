@@ -6,6 +6,7 @@ use std::fmt;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use stoplog_api::ExtensionRegistry;
 
+use crate::sensitive::Censor;
 use crate::wording::Speller;
 
 /// The most mistakes that are kept.
@@ -96,36 +97,12 @@ pub(crate) struct Report {
     pub speller: Speller,
     found: Vec<(Span, String, Option<String>)>,
     places: HashSet<Span>,
-    secrets: Secrets,
-}
-
-/// What excerpts must not show.
-#[derive(Default)]
-struct Secrets {
-    /// Where values start that may be secrets.
-    starts: Vec<usize>,
-    /// The names of sensitive properties, which give a secret away even in a file that is not YAML.
-    names: Vec<&'static str>,
-}
-
-impl Secrets {
-    /// The part of a line before its first secret.
-    fn safe_part<'l>(&self, line: &'l str, line_start: usize) -> &'l str {
-        let known = self.starts.get(self.starts.partition_point(|&start| start < line_start));
-        let named = self.names.iter().filter_map(|name| Some(line.find(name)? + name.len()));
-        let cut = named.chain(known.map(|start| start - line_start)).min();
-        &line[..line.floor_char_boundary(cut.unwrap_or(line.len()))]
-    }
+    secrets: Censor,
 }
 
 impl Report {
     pub(crate) fn new(registry: &ExtensionRegistry) -> Self {
-        let processors = registry.processors().iter().map(|known| known.properties);
-        let names = (processors.chain(registry.services().iter().map(|known| known.properties)))
-            .flat_map(|properties| properties.declared)
-            .filter(|property| property.sensitive)
-            .flat_map(|property| property.former_names.iter().copied().chain([property.name]));
-        Self { secrets: Secrets { starts: Vec::new(), names: names.collect() }, ..Self::default() }
+        Self { secrets: Censor::new(registry), ..Self::default() }
     }
 
     pub(crate) fn add(&mut self, span: Span, message: impl ToString, suggestion: Option<String>) {
@@ -137,7 +114,7 @@ impl Report {
 
     /// Keeps a value, and the rest of its line, out of every excerpt.
     pub(crate) fn conceal(&mut self, value: Span) {
-        self.secrets.starts.push(value.start);
+        self.secrets.conceal(value.start);
     }
 
     /// The places of the mistakes so far.
@@ -157,7 +134,7 @@ impl Report {
         self.found.sort_by_key(|(span, ..)| span.start);
         // An alias repeats its anchor's mistakes.
         self.found.dedup();
-        self.secrets.starts.sort_unstable();
+        self.secrets.survey(text);
         let mut cursor = Cursor { offset: 0, line_start: 0, line: 1, column: 1 };
         let list = self.found.into_iter().map(|(span, message, suggestion)| {
             cursor.advance(text, span.start);
@@ -187,10 +164,10 @@ impl Cursor {
         }
     }
 
-    fn excerpt(&self, text: &str, end: usize, secrets: &Secrets) -> Option<(String, Span)> {
+    fn excerpt(&self, text: &str, end: usize, secrets: &Censor) -> Option<(String, Span)> {
         let rest = &text[self.line_start..];
         let line = rest[..rest.floor_char_boundary(LONGEST_SHOWN_LINE)].lines().next()?;
-        let shown = secrets.safe_part(line, self.line_start);
+        let shown = secrets.safe_part(text, line, self.line_start);
         let start = self.offset - self.line_start;
         let end = shown.floor_char_boundary(end.max(self.offset) - self.line_start);
         let ellipsis = if shown.len() < line.len() { "…" } else { "" };

@@ -36,6 +36,7 @@ mod document;
 mod identity;
 mod index;
 mod names;
+mod parameters;
 mod places;
 mod schedule;
 pub mod sensitive;
@@ -45,6 +46,7 @@ mod yaml;
 
 pub use diagnostics::{Diagnostic, Diagnostics};
 pub use document::{FlowDocument, read_flow};
+pub use parameters::{Binder, Bound, Source, Surroundings, check_context};
 pub use places::Location;
 pub use schedule::{CronSchedule, Schedule, ScheduleError};
 pub use sensitive::strip_secrets;

@@ -43,8 +43,11 @@ pub enum ScheduleError {
 impl Schedule {
     /// The schedule of a processor.
     pub fn of(processor: &VersionedProcessor) -> Result<Self, ScheduleError> {
-        let period = &processor.scheduling_period;
-        Ok(match processor.scheduling_strategy {
+        Self::parse(processor.scheduling_strategy, &processor.scheduling_period)
+    }
+
+    pub(crate) fn parse(strategy: SchedulingStrategy, period: &str) -> Result<Self, ScheduleError> {
+        Ok(match strategy {
             SchedulingStrategy::TimerDriven => {
                 Self::Timer(period.parse::<TimePeriod>()?.duration())
             }

@@ -43,7 +43,9 @@ pub use environment::is_node_credential;
 pub use error::{CompileCause, CompileError, EvaluationError};
 pub use json::{Json, JsonChange, JsonError, JsonPath};
 pub use limits::{MAX_LENGTH, MAX_NESTING, MAX_RESULT};
-pub use parameters::{ParameterValue, Parameters, parameter_references, substitute_parameters};
+pub use parameters::{
+    ParameterValue, Parameters, Variables, parameter_references, substitute_parameters,
+};
 pub use regex::{JavaMatch, JavaRegex, RegexError};
 pub use scope::{Context, Lookup};
 pub use template::Template;

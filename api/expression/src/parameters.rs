@@ -1,7 +1,7 @@
 //! `#{parameter}` references.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -15,10 +15,13 @@ pub trait Parameters {
     fn get(&self, name: &str) -> Option<ParameterValue<'_>>;
 
     /// NiFi 1.x variables. `${name}` reads them after attributes and before the environment.
-    fn variables(&self) -> Option<Arc<HashMap<String, String>>> {
-        None
+    fn variables(&self) -> Variables {
+        Variables::new()
     }
 }
+
+/// The variables of a component's groups, the innermost first.
+pub type Variables = Vec<Arc<BTreeMap<String, String>>>;
 
 /// A defined parameter. Its `Debug` form hides a sensitive value.
 #[derive(Clone, Copy, PartialEq, Eq)]

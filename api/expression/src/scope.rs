@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::fmt;
 
 use stoplog_api::FlowFile;
 
 use crate::environment;
 use crate::error::{EvaluationError, Outcome};
+use crate::parameters::Variables;
 use crate::value::Value;
 
 /// Finds a value by its name.
@@ -58,7 +58,7 @@ pub(crate) struct Scope<'a, 'w> {
     pub(crate) flowfile: Option<&'a FlowFile>,
     pub(crate) values: &'a [(&'a str, &'a str)],
     pub(crate) state: &'w dyn Fn(&str) -> Option<Cow<'a, str>>,
-    pub(crate) variables: Option<&'a HashMap<String, String>>,
+    pub(crate) variables: &'a Variables,
     pub(crate) work_left: &'w Cell<usize>,
     /// How many levels of nesting the enclosing `evaluateELString` calls have used.
     pub(crate) depth: usize,
@@ -74,7 +74,7 @@ impl<'a> Scope<'a, '_> {
     pub(crate) fn named(&self, name: &str) -> Option<&'a str> {
         self.given(name)
             .or_else(|| self.flowfile?.attribute(name))
-            .or_else(|| self.variables?.get(name).map(String::as_str))
+            .or_else(|| self.variables.iter().find_map(|group| group.get(name)).map(String::as_str))
             .or_else(|| environment::variable(name))
     }
 

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -10,7 +9,7 @@ use stoplog_api::FlowFile;
 
 use crate::error::{CompileError, EvaluationError};
 use crate::limits::MAX_WORK;
-use crate::parameters::{ParameterValue, Parameters};
+use crate::parameters::{ParameterValue, Parameters, Variables};
 use crate::parser::{self, Compilation};
 use crate::scope::{Context, Scope};
 use crate::tree::Node;
@@ -19,14 +18,14 @@ use crate::tree::Node;
 #[derive(Clone)]
 pub struct Template {
     root: Arc<Node>,
-    variables: Option<Arc<HashMap<String, String>>>,
+    variables: Variables,
 }
 
 impl Template {
     /// Compiles a value without parameters: outside an expression, `#{…}` is plain text.
     pub fn compile(text: &str) -> Result<Self, CompileError> {
         let root = parser::parse(text, &Compilation::new(None), 0)?;
-        Ok(Self { root: root.into(), variables: None })
+        Ok(Self { root: root.into(), variables: Variables::new() })
     }
 
     /// Compiles a value and fills in its `#{parameters}`.
@@ -77,7 +76,7 @@ impl Template {
             flowfile,
             values,
             state: &|key| state?(key),
-            variables: self.variables.as_deref(),
+            variables: &self.variables,
             work_left: &Cell::new(MAX_WORK),
             depth: 0,
         };

@@ -190,7 +190,10 @@ fn validate(flow: &Flow, engine: &Engine) -> Vec<Problem> {
     if flow.present().next().is_none() {
         return Vec::new();
     }
-    stoplog_versioned_flow::validate(flow.present().map(|part| &part.component), &engine.registry)
+    // The engine fills in no parameters.
+    let surroundings = stoplog_versioned_flow::Surroundings::default();
+    let components = flow.present().map(|part| &part.component);
+    stoplog_versioned_flow::validate(components, &surroundings, &engine.registry)
 }
 
 fn describe(flow: &Flow, problems: &[Problem]) -> Problems {

@@ -5,6 +5,8 @@
 //! encrypted, or if no known type declares it and its name is that of a password. Its value is a
 //! secret unless it is just a reference to a parameter.
 
+mod excerpts;
+
 use std::collections::HashSet;
 
 use serde_json::Value;
@@ -14,6 +16,8 @@ use stoplog_api::flow::{
 };
 use stoplog_api::{ExtensionRegistry, Properties};
 use stoplog_expression::parameter_references;
+
+pub(crate) use excerpts::Censor;
 
 const MARKED: &str = "sensitiveDynamicPropertyNames";
 const DESCRIPTORS: &str = "propertyDescriptors";

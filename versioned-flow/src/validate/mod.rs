@@ -2,6 +2,7 @@
 
 mod processor;
 mod properties;
+mod references;
 mod structure;
 
 use std::fmt;
@@ -10,6 +11,7 @@ use stoplog_api::ExtensionRegistry;
 use stoplog_api::flow::{Component, ScheduledState};
 
 use crate::index::Index;
+use crate::parameters::{Binder, Surroundings};
 use crate::wording::{Quoted, Speller, describe};
 
 /// Something wrong with one component.
@@ -27,6 +29,9 @@ pub struct Problem {
     pub suggestion: Option<String>,
     /// What follows from it.
     pub effect: Effect,
+    /// Whether it is a mistake in the flow, which refuses a file. If not, the component only lacks
+    /// something, such as a parameter, a secret or a service, and the rest of the file can run.
+    pub is_mistake: bool,
 }
 
 /// What a [`Problem`] means for a running flow.
@@ -55,7 +60,8 @@ impl Problem {
 
     fn structural(component: &Component, field: &'static str, message: String) -> Self {
         let component = component.identifier().to_owned();
-        Self { component, field, item: None, message, suggestion: None, effect: Effect::Structural }
+        let effect = Effect::Structural;
+        Self { component, field, item: None, message, suggestion: None, effect, is_mistake: true }
     }
 
     fn invalid(component: &Component, field: &'static str, message: String) -> Self {
@@ -90,12 +96,14 @@ impl std::error::Error for Problem {}
 /// step with the size of the flow.
 pub fn validate<'a>(
     components: impl IntoIterator<Item = &'a Component>,
+    surroundings: &Surroundings,
     registry: &ExtensionRegistry,
 ) -> Vec<Problem> {
     let index = Index::new(components);
     let is_service = |component: &&Component| matches!(component, Component::Service(_));
     let services = index.all.iter().copied().filter(is_service).collect();
-    let flow = Flow { index, registry, services, speller: Speller::default() };
+    let binder = Binder::new(index.all.iter().copied(), surroundings, registry);
+    let flow = Flow { index, binder, registry, services, speller: Speller::default() };
     let mut problems = Vec::new();
     structure::check(&flow, &mut problems);
     let wiring = processor::Wiring::new(&flow);
@@ -115,13 +123,14 @@ pub fn validate<'a>(
         }
         properties::check(&flow, component, &mut problems);
     }
-    properties::check_service_rings(&flow, &mut problems);
+    references::check_service_users(&flow, &mut problems);
     problems
 }
 
 /// What every check may consult.
 struct Flow<'a, 'r> {
     index: Index<'a>,
+    binder: Binder<'a>,
     registry: &'r ExtensionRegistry,
     services: Vec<&'a Component>,
     speller: Speller,

@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 use stoplog_api::flow::{Component, VersionedConnection, VersionedProcessor};
 use stoplog_api::{Activation, ProcessorDescriptor};
 
-use super::properties::parameter_reference;
+use super::properties::Fault;
+use super::references::constant;
 use super::{Flow, Problem, no_tasks};
 use crate::schedule::{CronSchedule, Schedule, ScheduleError};
 use crate::wording::{Quoted, describe};
@@ -40,7 +41,7 @@ pub(super) fn check(
     problems: &mut Vec<Problem>,
 ) {
     problems.extend(no_tasks(component, processor.concurrently_schedulable_task_count));
-    problems.extend(bad_schedule(component, processor));
+    problems.extend(bad_schedule(flow, component, processor));
     // Running without the rules of UpdateAttribute's advanced editor would corrupt data silently.
     if processor.annotation_data.as_ref().is_some_and(|data| data.contains("<rules")) {
         let message =
@@ -58,18 +59,23 @@ pub(super) fn check(
     check_relationships(flow, component, processor, descriptor, outgoing, problems);
 }
 
-fn bad_schedule(component: &Component, processor: &VersionedProcessor) -> Option<Problem> {
-    let cause = Schedule::of(processor).err()?;
-    let period = &processor.scheduling_period;
-    let help = match &cause {
-        ScheduleError::Timer(_) if period.parse::<CronSchedule>().is_ok() => {
-            Some("for a CRON expression, set schedulingStrategy: CRON_DRIVEN".to_owned())
+fn bad_schedule(
+    flow: &Flow<'_, '_>,
+    component: &Component,
+    processor: &VersionedProcessor,
+) -> Option<Problem> {
+    let fault = match constant(flow, component, &processor.scheduling_period, (false, false)) {
+        Err(fault) => fault,
+        Ok(period) => {
+            let period = period?;
+            let cause = Schedule::parse(processor.scheduling_strategy, &period).err()?;
+            let is_cron =
+                matches!(cause, ScheduleError::Timer(_)) && period.parse::<CronSchedule>().is_ok();
+            let help = "for a CRON expression, set schedulingStrategy: CRON_DRIVEN";
+            Fault::from(cause).help(is_cron.then(|| help.to_owned()))
         }
-        _ => None,
     };
-    let cause = parameter_reference(period, false).unwrap_or_else(|| cause.to_string());
-    let message = format!("the schedulingPeriod of {}: {cause}", describe(component));
-    Some(Problem::invalid(component, "schedulingPeriod", message).suggest(help))
+    Some(fault.problem(component, "schedulingPeriod", "the schedulingPeriod"))
 }
 
 fn check_input(
@@ -106,7 +112,13 @@ fn check_relationships(
     const SELECTED: &str = "selectedRelationships";
     const RETRIED: &str = "retriedRelationships";
     let current = |name| descriptor.properties.find(name).map_or(name, |known| known.name);
-    let values = processor.properties.iter().map(|(name, value)| (current(name), value));
+    let lookup = flow.binder.lookup(component);
+    let is_plain = |name| descriptor.properties.find(name).is_some_and(|known| !known.expressions);
+    let filled_in = processor.properties.iter().map(|(name, value)| {
+        (current(name), if is_plain(name) { lookup.fill_in(value) } else { value.into() })
+    });
+    let filled_in = Vec::from_iter(filled_in);
+    let values = filled_in.iter().map(|(name, value)| (*name, &**value));
     let relationships = (descriptor.relationships)(&Vec::from_iter(values));
     let names = relationships.iter().map(|relationship| relationship.name.as_str());
     let known: HashSet<&str> = names.clone().collect();

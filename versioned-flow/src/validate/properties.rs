@@ -1,28 +1,58 @@
 //! Whether the properties of a processor or service are what its type asks for.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use stoplog_api::flow::Component;
 use stoplog_api::{DataSize, PropertyDescriptor, PropertyKind, TimePeriod};
 use stoplog_expression::{JavaRegex, Template, parameter_references};
 
-use super::{Flow, Problem, is_disabled};
-use crate::index::{properties_of, service_references};
-use crate::wording::{Quoted, describe, did_you_mean};
-
-/// How a property that the user added is judged.
-const DYNAMIC: PropertyDescriptor =
-    PropertyDescriptor::new("", PropertyKind::Text, "").expressions();
+use super::references::{check_service, constant};
+use super::{Flow, Problem};
+use crate::index::properties_of;
+use crate::parameters::DYNAMIC;
+use crate::sensitive::{Sensitivity, is_encrypted, is_one_reference};
+use crate::wording::{Quoted, describe};
 
 /// What is wrong with a value.
-struct Fault {
+pub(super) struct Fault {
     reason: String,
     help: Option<String>,
+    is_mistake: bool,
+    /// Whether the reason may repeat some of the value.
+    quotes: bool,
 }
 
 impl<T: std::fmt::Display> From<T> for Fault {
     fn from(reason: T) -> Self {
-        Self { reason: reason.to_string(), help: None }
+        Self { reason: reason.to_string(), help: None, is_mistake: true, quotes: false }
+    }
+}
+
+impl Fault {
+    /// Something that the value needs is not there yet.
+    pub(super) fn unmet(reason: String) -> Self {
+        Self { is_mistake: false, ..reason.into() }
+    }
+
+    pub(super) fn other_key(subject: &str) -> Self {
+        let help = "set nifi.sensitive.props.key to the key that it had, or give the value again";
+        Self::unmet(format!("{subject} is encrypted with another key than the node's"))
+            .help(help.to_owned())
+    }
+
+    pub(super) fn help(self, help: impl Into<Option<String>>) -> Self {
+        Self { help: help.into(), ..self }
+    }
+
+    pub(super) fn quoting(self) -> Self {
+        Self { quotes: true, ..self }
+    }
+
+    /// The problem, if `subject` in this field of `user` has this fault.
+    pub(super) fn problem(self, user: &Component, field: &'static str, subject: &str) -> Problem {
+        let message = format!("{subject} of {}: {}", describe(user), self.reason);
+        let problem = Problem::invalid(user, field, message).suggest(self.help);
+        Problem { is_mistake: self.is_mistake, ..problem }
     }
 }
 
@@ -30,11 +60,14 @@ pub(super) fn check<'a>(flow: &Flow<'a, '_>, user: &'a Component, problems: &mut
     let Some((values, Some(properties))) = properties_of(user, flow.registry) else { return };
     let problem = |name: &str, message| Problem::invalid(user, "properties", message).about(name);
     let declared = properties.declared.iter().map(|known| known.name);
+    let sensitivity = Sensitivity::of(user, flow.registry);
+    let added = properties.dynamic;
+    let added = added.map(|it| PropertyDescriptor { sensitive: it.may_be_sensitive, ..DYNAMIC });
     let mut given = HashSet::new();
     let mut misspelt = HashSet::new();
     for (name, value) in values.iter() {
         let known = properties.find(name);
-        let Some(descriptor) = known.or(properties.dynamic.map(|_| &DYNAMIC)) else {
+        let Some(descriptor) = known.or(added.as_ref()) else {
             let message = format!("{} has no property {}", describe(user), Quoted(name));
             problems
                 .push(problem(name, message).suggest(flow.speller.help(name, declared.clone())));
@@ -45,14 +78,18 @@ pub(super) fn check<'a>(flow: &Flow<'a, '_>, user: &'a Component, problems: &mut
             Some(known) if !given.insert(known.name) => {
                 Err(format!("{} is set twice, once under a former name", Quoted(known.name)).into())
             }
-            _ => check_value(flow, user, descriptor, value),
+            _ => {
+                let sensitive = sensitivity.is_sensitive(name) || is_encrypted(value);
+                check_value(flow, user, descriptor, value, sensitive)
+            }
         };
-        if let Err(Fault { reason, help }) = verdict {
-            let message = format!("property {} of {}: {reason}", Quoted(name), describe(user));
-            problems.push(problem(name, message).suggest(help));
+        if let Err(fault) = verdict {
+            let subject = format!("property {}", Quoted(name));
+            problems.push(fault.problem(user, "properties", &subject).about(name));
         }
     }
-    for PropertyDescriptor { name, .. } in properties.declared.iter().filter(|it| needs_value(it)) {
+    let required = properties.declared.iter().filter(|it| needs_value(it));
+    for PropertyDescriptor { name, sensitive, .. } in required {
         if !given.contains(name) && !misspelt.contains(name) {
             let message = format!("{} needs the property {}", describe(user), Quoted(name));
             // Where any name is allowed, a misspelling looks like a property of the user's.
@@ -60,7 +97,9 @@ pub(super) fn check<'a>(flow: &Flow<'a, '_>, user: &'a Component, problems: &mut
                 values.iter().map(|(name, _)| name).filter(|n| properties.find(n).is_none());
             let near = flow.speller.nearest(name, added);
             let help = near.map(|near| format!("is {} a misspelling of it?", Quoted(near)));
-            problems.push(problem(name, message).suggest(help));
+            // An export leaves a sensitive value out.
+            problems
+                .push(Problem { is_mistake: !sensitive, ..problem(name, message).suggest(help) });
         }
     }
 }
@@ -74,35 +113,62 @@ fn check_value<'a>(
     user: &'a Component,
     descriptor: &PropertyDescriptor,
     value: &str,
+    sensitive: bool,
 ) -> Result<(), Fault> {
-    if value.is_empty() && needs_value(descriptor) {
-        return Err("it must not be empty".into());
+    let PropertyDescriptor { expressions, kind, .. } = *descriptor;
+    if sensitive && !descriptor.sensitive && !matches!(kind, PropertyKind::Unsupported(_)) {
+        return Err("it cannot be sensitive, as this type does not keep it secret".into());
+    } else if is_encrypted(value) {
+        let is_on_node = flow.binder.surroundings.is_on_node;
+        return if is_on_node { Err(Fault::other_key("its value")) } else { Ok(()) };
+    } else if sensitive && !is_one_reference(value) && has_references(value, expressions) {
+        let reason = "it is sensitive, so it may refer to one parameter and hold nothing else";
+        return Err(Fault::from(reason).help("write ##{ for a plain #{".to_owned()));
     }
-    let verdict = match (parameter_reference(value, descriptor.expressions), descriptor.kind) {
-        (_, PropertyKind::Unsupported(reason)) => {
-            let is_default = descriptor.default.unwrap_or_default().eq_ignore_ascii_case(value);
-            let help = Some("leave the property out".to_owned());
-            let reason = format!("it is not supported: {reason}");
-            return if is_default { Ok(()) } else { Err(Fault { reason, help }) };
+    let verdict = constant(flow, user, value, (expressions, sensitive));
+    let verdict = verdict.and_then(|text| match (text.as_deref(), kind) {
+        (text, PropertyKind::Unsupported(reason)) => {
+            let default = descriptor.default.unwrap_or_default();
+            let fault = Fault::from(format!("it is not supported: {reason}"));
+            let fault = fault.help("leave the property out".to_owned());
+            if text.is_some_and(|it| it.eq_ignore_ascii_case(default)) {
+                Ok(())
+            } else {
+                Err(fault)
+            }
         }
-        (Some(reason), _) => Err(reason.into()),
-        _ if descriptor.expressions && value.contains("${") => {
-            Template::compile(value).map_err(Fault::from).and_then(|template| {
-                template
-                    .constant()
-                    .map_or(Ok(()), |text| check_constant(flow, descriptor.kind, text))
-            })
+        (None, _) => Ok(()),
+        (Some(""), _) if needs_value(descriptor) && value.is_empty() => {
+            Err("it must not be empty".into())
         }
-        (_, PropertyKind::Service(interface)) => check_service(flow, user, interface, value),
-        (_, kind) => check_constant(flow, kind, value),
-    };
+        (Some(""), _) if needs_value(descriptor) => {
+            Err(Fault::unmet("it is empty once its parameters are filled in".to_owned()))
+        }
+        (Some(text), PropertyKind::Service(interface)) => {
+            check_service(flow, user, interface, text)
+        }
+        (Some(text), kind) => check_constant(flow, kind, text).map_err(|fault| {
+            // An export may leave any parameter without its value.
+            Fault { is_mistake: !text.is_empty() || value.is_empty(), ..fault.quoting() }
+        }),
+    });
     verdict.map_err(|fault| match fault {
-        _ if descriptor.sensitive => "its value is not valid, and is too sensitive to show".into(),
-        Fault { reason, help: None } if !descriptor.expressions && value.contains("${") => {
-            Fault { reason, help: Some("this property does not evaluate ${…}".to_owned()) }
+        _ if sensitive && fault.quotes => Fault {
+            is_mistake: fault.is_mistake,
+            .."its value is not valid, and is too sensitive to show".into()
+        },
+        Fault { help: None, .. } if !expressions && value.contains("${") => {
+            fault.help("this property does not evaluate ${…}".to_owned())
         }
         fault => fault,
     })
+}
+
+fn has_references(value: &str, expressions: bool) -> bool {
+    match expressions {
+        true => !Template::parameter_references(value).is_empty(),
+        false => !parameter_references(value).is_empty(),
+    }
 }
 
 fn check_constant(flow: &Flow<'_, '_>, kind: PropertyKind, value: &str) -> Result<(), Fault> {
@@ -125,69 +191,10 @@ fn check_constant(flow: &Flow<'_, '_>, kind: PropertyKind, value: &str) -> Resul
         PropertyKind::DataSize => Ok(value.parse::<DataSize>().map(drop)?),
         PropertyKind::TimePeriod => Ok(value.parse::<TimePeriod>().map(drop)?),
         PropertyKind::Regex => Ok(JavaRegex::new(value).map(drop)?),
-        PropertyKind::OneOf(allowed) if !allowed.contains(&value) => Err(Fault {
-            reason: format!("{quoted} is not an allowed value"),
-            help: flow.speller.help(value, allowed.iter().copied()),
-        }),
+        PropertyKind::OneOf(allowed) if !allowed.contains(&value) => {
+            let help = flow.speller.help(value, allowed.iter().copied());
+            Err(Fault::from(format!("{quoted} is not an allowed value")).help(help))
+        }
         _ => Ok(()),
-    }
-}
-
-fn check_service<'a>(
-    flow: &Flow<'a, '_>,
-    user: &'a Component,
-    interface: &str,
-    value: &str,
-) -> Result<(), Fault> {
-    let Some(found @ Component::Service(service)) = flow.index.get(value) else {
-        let near = flow.speller.nearest(value, flow.services.iter().map(|service| service.name()));
-        let reason = format!("there is no service {} in this group or above it", Quoted(value));
-        return Err(Fault { reason, help: near.filter(|near| *near != value).map(did_you_mean) });
-    };
-    let descriptor = flow.registry.service(&service.type_name);
-    let reason = if !flow.index.ancestors(user).any(|group| group == service.group_identifier) {
-        "is not in this group or above it".to_owned()
-    } else if descriptor.is_some_and(|known| !known.provides.contains(&interface)) {
-        format!("is no {interface}")
-    } else if is_disabled(found) {
-        "is disabled".to_owned()
-    } else {
-        return Ok(());
-    };
-    Err(format!("{} {reason}", describe(found)).into())
-}
-
-/// Why a value cannot be used, if it refers to a parameter.
-pub(super) fn parameter_reference(value: &str, expressions: bool) -> Option<String> {
-    let name = match expressions {
-        true => Template::parameter_references(value).into_iter().next()?,
-        false => parameter_references(value).first()?.to_string(),
-    };
-    Some(format!("it refers to the parameter {}, and parameters are not supported", Quoted(&name)))
-}
-
-/// Finds services that can never be enabled, as each waits for another.
-pub(super) fn check_service_rings(flow: &Flow<'_, '_>, problems: &mut Vec<Problem>) {
-    let mut waiting = HashMap::<&str, usize>::new();
-    let mut users = HashMap::<&str, Vec<&str>>::new();
-    for service in flow.services.iter().filter(|service| !is_disabled(service)) {
-        let Some((values, known)) = properties_of(service, flow.registry) else { continue };
-        for (_, needed) in service_references(values, known) {
-            *waiting.entry(service.identifier()).or_default() += 1;
-            users.entry(needed).or_default().push(service.identifier());
-        }
-    }
-    let mut ready = Vec::from_iter(users.keys().copied().filter(|it| !waiting.contains_key(it)));
-    while let Some(service) = ready.pop() {
-        for user in users.remove(service).unwrap_or_default() {
-            let count = waiting.entry(user).and_modify(|count| *count -= 1).or_default();
-            ready.extend((*count == 0).then_some(user));
-        }
-    }
-    for service in &flow.services {
-        if waiting.get(service.identifier()).is_some_and(|&count| count > 0) {
-            let message = format!("{} depends on services that form a ring", describe(service));
-            problems.push(Problem::invalid(service, "properties", message));
-        }
     }
 }

@@ -208,13 +208,16 @@ impl<'t> Builder<'t, '_> {
         }
     }
 
-    /// YAML takes `{a: x,y}` for two keys, and the `y` would silently be lost.
-    fn check_has_colon(&mut self, key: &Node<'_>, value: &Node<'_>) {
+    /// YAML takes `{a: x,y}` for two keys, and the `y` would silently be lost. It may be the end of
+    /// a password, so no further message is to quote it.
+    fn check_has_colon(&mut self, key: &Node<'_>, value: &Node<'_>) -> bool {
         let rest = self.text.get(key.span.end..).unwrap_or_default();
         if value.is_blank() && rest.trim_start().starts_with([',', '}']) {
             let help = "text that starts with '{', or holds a comma between braces, needs quotes";
             self.report.add(key.span, "YAML reads this as a key with no value", Some(help.into()));
+            return false;
         }
+        true
     }
 
     /// Drops repeated keys, which are mistakes, and puts the entries of a `<<` in its place.
@@ -296,7 +299,9 @@ impl<'t> Visitor<'t> for &mut Builder<'t, '_> {
         let mut entries = Vec::new();
         while let Some(key) = access.next_key_seed(&mut *self)? {
             let value = access.next_value_seed(&mut *self)?;
-            self.check_has_colon(&key, &value);
+            if !self.check_has_colon(&key, &value) {
+                continue;
+            }
             match key.body {
                 Body::Scalar(text, _) => {
                     entries.push(Entry { key: text, key_span: key.span, value })

@@ -11,7 +11,7 @@ use crate::diagnostics::{Report, Span};
 use crate::index::{full_type_name, properties_of, set_properties};
 use crate::places::Places;
 use crate::wording::{Quoted, describe};
-use crate::{Problem, identity, validate};
+use crate::{Problem, Surroundings, identity, validate};
 
 /// A flow that is being read.
 pub(super) struct Draft<'n> {
@@ -247,7 +247,8 @@ impl<'n> Draft<'n> {
         let already_reported: HashSet<Span> = report.places().clone();
         let by_identifier: HashMap<_, _> =
             self.components.iter().map(|it| (it.identifier(), it)).collect();
-        for problem in validate(&self.components, registry) {
+        let problems = validate(&self.components, &Surroundings::of(&self.envelope), registry);
+        for problem in problems.into_iter().filter(|problem| problem.is_mistake) {
             if report.is_full() {
                 return;
             }

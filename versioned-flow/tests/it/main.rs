@@ -4,9 +4,11 @@
 
 mod limits;
 mod messages;
+mod parameters;
 mod reading;
 mod round_trip;
 mod schedule;
+mod secrets;
 mod types;
 mod validation;
 

@@ -57,7 +57,6 @@ fn values() {
         ("Headers: x-.*", "Timeout: ${timeout}"),
         ("Headers: x-.*", "Port: 1"),
         ("${kind}", "${kind:toLowr()}"),
-        ("out/${kind}", "'#{outbox}'"),
         ("out/${kind}", "''"),
         ("x-.*", "#{headers}"),
         ("Directory: out/${kind}", "Create Directories: TRUE"),
@@ -130,7 +129,7 @@ fn all_mistakes_are_listed_at_once_in_the_order_of_the_file() {
 fn a_sensitive_value_is_never_shown() {
     for (old, new) in [
         ("On Conflict: replace", "PIN: opensesame"),
-        ("On Conflict: replace", "PIN: '#{opensesame}'"),
+        ("On Conflict: replace", "PIN: '1#{opensesame}'"),
         ("Password:", "Pasword:"),
         ("      properties:\n        Password", "      Password"),
         ("Password: opensesame", "Password: x\n        Password: opensesame"),

@@ -43,7 +43,7 @@ impl Live {
 fn expect(edit: impl FnOnce(&mut Live), expected: &[(Option<&str>, &str)]) {
     let mut live = Live::new();
     edit(&mut live);
-    let problems = validate(&live.0, &types::registry());
+    let problems = validate(&live.0, &Default::default(), &types::registry());
     assert_eq!(problems.len(), expected.len(), "{problems:#?}");
     for (problem, (invalid, part)) in problems.iter().zip(expected) {
         assert_eq!(problem.is_structural(), invalid.is_none(), "{problem}");
@@ -148,6 +148,6 @@ fn a_service_must_be_usable() {
             let itself = live.id("Site keys");
             live.keys().properties.insert("Fallback", itself);
         },
-        &[(Some("Site keys"), "form a ring")],
+        &[(Some("Site keys"), "form a ring"), (Some("Receive"), "form a ring")],
     );
 }

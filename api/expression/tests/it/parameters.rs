@@ -1,10 +1,9 @@
 //! `#{parameters}`, inside and outside expressions.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use stoplog_expression::{
-    ParameterValue, Parameters, Template, parameter_references, substitute_parameters,
+    ParameterValue, Parameters, Template, Variables, parameter_references, substitute_parameters,
 };
 
 use crate::flowfile;
@@ -27,10 +26,9 @@ impl Parameters for Sample {
         Some(ParameterValue { value, sensitive: name.starts_with("secret") })
     }
 
-    fn variables(&self) -> Option<Arc<HashMap<String, String>>> {
-        Some(Arc::new(
-            [("a", "hidden"), ("region", "north")].map(|(k, v)| (k.into(), v.into())).into(),
-        ))
+    fn variables(&self) -> Variables {
+        let groups = [[("a", "hidden"), ("region", "north")], [("b", "x"), ("region", "south")]];
+        groups.map(|group| Arc::new(group.map(|(k, v)| (k.into(), v.into())).into())).into()
     }
 }
 
