@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use crossbeam_channel::Receiver;
-use indicatif::HumanCount;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use stoplog_api::flow::FlowSnapshot;
 use stoplog_framework::{
-    Applied, ApplyOptions, EditError, Node, NodeError, NodeStatus, ProcessorState, Settings,
+    Applied, ApplyOptions, EditError, Node, NodeError, NodeStatus, ProcessorState, ProcessorStatus,
+    Settings,
 };
 use tracing::{Level, error, info, warn};
 
@@ -66,32 +66,41 @@ fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
     if flow.is_none() && !settings.flowfile_path().exists() {
         return Err(no_flow());
     }
-    let mut node = open(&settings, screen)?;
+    let signals = catch_signals(screen.clone())?;
+    let interrupted = if args.until_idle { UNFINISHED } else { 0 };
+    let open = || open(&settings, screen, &signals, interrupted);
+    let mut node = open()?;
     match flow {
         Some((path, flow)) => apply(&node, path, flow, args)?,
         None if node.revision() == 0 => return Err(no_flow()),
         None => {}
     }
-    let signals = catch_signals()?;
+    let lost_before = node.status().lost;
     loop {
-        node.resume();
-        announce(&node.status());
+        if signals.is_empty() {
+            node.resume();
+            announce(&node.status());
+        }
         let ending = watch(&node, args.until_idle, screen, &signals);
-        let status = node.status();
+        let processors = node.status().processors;
         screen.show(String::new());
         let closed = node.shut_down();
         match ending {
             Ending::Signal => {
                 closed?;
-                info!("stopped, with {} FlowFiles queued", HumanCount(node.status().flowfiles()));
-                return Ok(ExitCode::from(if args.until_idle { UNFINISHED } else { 0 }));
+                info!("stopped, with {} queued", table::flowfiles(node.status().flowfiles()));
+                return Ok(ExitCode::from(interrupted));
             }
-            Ending::Idle => return closed.map(|()| report_idle(&status)).map_err(Into::into),
+            Ending::Idle => {
+                closed?;
+                // Counted now, as a listener takes posts until it has stopped.
+                return Ok(report_idle(&node.status(), &processors, lost_before));
+            }
             Ending::Failure(cause) if args.until_idle => return Err(cause.into()),
             Ending::Failure(cause) => error!("{cause}; recovering from what is durable"),
         }
         drop(node);
-        node = reopen(&settings, screen, &signals)?;
+        node = reopen(open, &signals)?;
     }
 }
 
@@ -100,24 +109,36 @@ fn read_flow(path: &Path) -> Result<FlowSnapshot> {
     Ok(stoplog_versioned_flow::read_yaml(&path.display().to_string(), &text, &extensions())?)
 }
 
-fn open(settings: &Settings, screen: &Screen) -> Result<Node, NodeError> {
-    let began = Instant::now();
-    let node = Node::open(settings.clone(), extensions(), screen.recovery_progress())?;
+/// A signal meanwhile ends the process with the code `interrupted`; recovery can begin again.
+fn open(
+    settings: &Settings,
+    screen: &Screen,
+    signals: &Receiver<()>,
+    interrupted: u8,
+) -> Result<Node, NodeError> {
+    let (began, mut show) = (Instant::now(), screen.recovery_progress());
+    let node = Node::open(settings.clone(), extensions(), |progress| {
+        if !signals.is_empty() {
+            screen.clear();
+            std::process::exit(interrupted.into());
+        }
+        show(progress);
+    })?;
     screen.show(String::new());
     let flowfiles = node.status().flowfiles();
     if flowfiles > 0 {
-        info!("recovered {} FlowFiles in {:.1?}", HumanCount(flowfiles), began.elapsed());
+        info!("recovered {} in {:.1?}", table::flowfiles(flowfiles), began.elapsed());
     }
     Ok(node)
 }
 
 /// Keeps trying for as long as the disk is only full.
-fn reopen(settings: &Settings, screen: &Screen, signals: &Receiver<()>) -> Result<Node> {
+fn reopen(open: impl Fn() -> Result<Node, NodeError>, signals: &Receiver<()>) -> Result<Node> {
     loop {
         if signals.recv_timeout(REOPEN_PAUSE).is_ok() {
             bail!("stopped before the node had recovered");
         }
-        match open(settings, screen) {
+        match open() {
             Err(cause) if cause.is_full() => warn!("{cause}; trying again"),
             opened => return Ok(opened?),
         }
@@ -147,7 +168,7 @@ fn apply(node: &Node, path: &Path, flow: FlowSnapshot, args: &Args) -> Result<()
 }
 
 /// The first SIGINT or SIGTERM is passed on. The second ends the process, which loses nothing.
-fn catch_signals() -> Result<Receiver<()>> {
+fn catch_signals(screen: Screen) -> Result<Receiver<()>> {
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
     let (sender, receiver) = crossbeam_channel::bounded(1);
     std::thread::Builder::new().name("signals".to_owned()).spawn(move || {
@@ -155,7 +176,9 @@ fn catch_signals() -> Result<Receiver<()>> {
         signals.next();
         info!("stopping; a second signal ends the process at once");
         let _ = sender.send(());
-        std::process::exit(128 + signals.next().unwrap_or(SIGTERM));
+        let second = signals.next().unwrap_or(SIGTERM);
+        screen.clear();
+        std::process::exit(128 + second);
     })?;
     Ok(receiver)
 }
@@ -163,7 +186,7 @@ fn catch_signals() -> Result<Receiver<()>> {
 fn announce(status: &NodeStatus) {
     let invalid = status.processors.iter().filter(|p| p.state == ProcessorState::Invalid);
     invalid.filter_map(|p| p.problem.as_ref()).for_each(|problem| warn!("not started: {problem}"));
-    table::held(status).for_each(|line| warn!("{line}"));
+    table::held(status).chain(table::lost(status.lost)).for_each(|line| warn!("{line}"));
     match status.flow_name.as_str() {
         "" => info!("the flow is running"),
         name => info!("the flow {name:?} is running"),
@@ -189,17 +212,15 @@ fn watch(node: &Node, until_idle: bool, screen: &Screen, signals: &Receiver<()>)
     }
 }
 
-fn report_idle(status: &NodeStatus) -> ExitCode {
-    let queued = status.connections.iter().filter(|queue| queue.count > 0);
-    let queued = queued.map(|q| format!("{} FlowFiles remain in {}", HumanCount(q.count), q.name));
-    let held_back = status.processors.iter().filter_map(|processor| {
-        let failed = processor.state == ProcessorState::FailedToStart;
-        let reason =
-            processor.problem.as_ref().filter(|_| failed).or(processor.waiting.as_ref())?;
-        Some(format!("{}: {reason}", processor.name))
+/// `processors` are as they were before the node stopped.
+fn report_idle(status: &NodeStatus, processors: &[ProcessorStatus], lost_before: u64) -> ExitCode {
+    let queued = status.connections.iter().filter(|queue| queue.count > 0).map(|queue| {
+        let verb = if queue.count == 1 { "remains" } else { "remain" };
+        format!("{}: {} {verb}", queue.name, table::flowfiles(queue.count))
     });
-    let held = table::held(status).filter(|_| status.flowfiles() > 0);
-    let undone: Vec<_> = queued.chain(held).chain(held_back).collect();
+    let lost = table::lost(status.lost.saturating_sub(lost_before));
+    let held_back = processors.iter().filter_map(table::hindrance);
+    let undone: Vec<_> = queued.chain(table::held(status)).chain(lost).chain(held_back).collect();
     undone.iter().for_each(|line| warn!("{line}"));
     if undone.is_empty() {
         info!("nothing is left to do");

@@ -5,7 +5,9 @@ use std::cmp::Reverse;
 use console::{Alignment, measure_text_width, pad_str, style, truncate_str};
 use indicatif::HumanCount;
 use stoplog_api::DataSize;
-use stoplog_framework::{ConnectionStatus, NodeStatus, ProcessorState};
+use stoplog_framework::{
+    ConnectionStatus, HeldStatus, NodeStatus, ProcessorState, ProcessorStatus,
+};
 
 const HEADINGS: [&str; 6] =
     ["QUEUE", "COUNT", "BYTES", "HEAP / BUDGET", "SWAPPED", "BACK PRESSURE"];
@@ -87,26 +89,45 @@ fn summary(status: &NodeStatus) -> String {
 /// What an operator should know that the queues do not show.
 fn notes(status: &NodeStatus) -> Vec<String> {
     let processors = status.processors.iter().filter_map(|processor| {
-        let longest = processor.tasks.iter().max().map_or(0, |time| time.as_secs());
-        let note = match processor.state {
-            ProcessorState::Invalid | ProcessorState::FailedToStart => processor.problem.clone()?,
-            _ if longest >= 10 => format!("a task has been running for {longest} s"),
-            _ => processor.waiting.clone()?,
-        };
-        Some(format!("{}: {}", processor.name, note.replace(char::is_control, " ")))
+        match processor.tasks.iter().max().map_or(0, |time| time.as_secs()) {
+            ..10 => hindrance(processor),
+            long => Some(format!("{}: a task has been running for {long} s", processor.name)),
+        }
     });
-    processors.chain(held(status)).take(MOST_NOTES).collect()
+    let mut notes: Vec<_> = lost(status.lost).into_iter().chain(held(status)).collect();
+    notes.extend(processors);
+    if notes.len() > MOST_NOTES {
+        let left_out = notes.drain(MOST_NOTES - 1..).count();
+        notes.push(format!("and {left_out} more notes"));
+    }
+    notes
+}
+
+/// What keeps a processor from its work, if anything does.
+pub(crate) fn hindrance(processor: &ProcessorStatus) -> Option<String> {
+    let reason = match processor.state {
+        ProcessorState::Invalid | ProcessorState::FailedToStart => &processor.problem,
+        _ => &processor.waiting,
+    };
+    Some(format!("{}: {}", processor.name, reason.as_ref()?.replace(char::is_control, " ")))
+}
+
+pub(crate) fn flowfiles(count: u64) -> String {
+    format!("{} FlowFile{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 /// A line for each lot of FlowFiles that is outside the flow.
 pub(crate) fn held(status: &NodeStatus) -> impl Iterator<Item = String> {
-    let orphans = status.orphans.iter().map(|held| {
-        let (count, name) = (HumanCount(held.count), &held.name);
-        format!("{count} FlowFiles are kept for the connection '{name}', which has left the flow")
+    let orphans = status.orphans.iter().map(|HeldStatus { count, name, .. }| {
+        let (count, verb) = (flowfiles(*count), if *count == 1 { "is" } else { "are" });
+        format!("{count} {verb} kept for the connection '{name}', which has left the flow")
     });
     let letters = status.dead_letters.iter();
-    let letters =
-        letters.map(|held| format!("{}: {} dead letters", held.name, HumanCount(held.count)));
-    let lost = format!("{} FlowFiles have been lost to damage", HumanCount(status.lost));
-    orphans.chain(letters).chain((status.lost > 0).then_some(lost))
+    orphans.chain(
+        letters.map(|held| format!("{}: dead letters: {}", held.name, HumanCount(held.count))),
+    )
+}
+
+pub(crate) fn lost(count: u64) -> Option<String> {
+    (count > 0).then(|| format!("lost to damage: {}", flowfiles(count)))
 }

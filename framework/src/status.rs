@@ -95,7 +95,9 @@ pub struct ConnectionStatus {
     pub count: u64,
     /// The live bytes of their content.
     pub bytes: u64,
-    /// Its share, by live bytes, of the content files as they are on disk.
+    /// An estimate of the bytes of content files that it keeps on disk: its live bytes, less if
+    /// clones share them, and a share, by count, of the dead bytes that are not yet freed. The
+    /// estimates of all queues add up to the content files.
     pub pinned_bytes: u64,
     /// The count at which it is full; 0 if there is none.
     pub max_count: u64,

@@ -70,6 +70,9 @@ impl Node {
     /// and they can commit nothing more.
     pub fn terminate(&self, identifier: &str) -> Result<(), EditError> {
         let stopped = self.edit([Edit::Stop(identifier.to_owned())]);
+        if let Err(EditError::NotFound { .. }) = stopped {
+            return stopped;
+        }
         let live = self.controller.live();
         if let Some(run) = live.flow.get(identifier).and_then(|part| live.run(part.number)) {
             run.terminate();

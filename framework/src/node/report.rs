@@ -9,6 +9,33 @@ use crate::controller::{Live, Part, is_disabled};
 use crate::repository::Tally;
 use crate::{ConnectionStatus, HeldStatus, NodeStatus, ProcessorState, ProcessorStatus};
 
+/// Divides the content files among the queues without reading what is swapped.
+///
+/// Dead bytes lie only between small items, as a large item has a file of its own. So they are
+/// divided by the number of FlowFiles, and a queue of a few large ones is not blamed for them.
+struct ContentShares {
+    on_disk: u64,
+    live: u64,
+    flowfiles: u64,
+}
+
+impl ContentShares {
+    fn new(on_disk: u64, queues: impl Iterator<Item = (u64, u64)>) -> Self {
+        let with_content = queues.filter(|(_, bytes)| *bytes > 0);
+        let (flowfiles, live) = with_content.fold((0, 0), |sum, q| (sum.0 + q.0, sum.1 + q.1));
+        Self { on_disk, live, flowfiles }
+    }
+
+    fn of(&self, count: u64, bytes: u64) -> u64 {
+        let share = |of: u64, part: u64, whole: u64| {
+            (u128::from(of) * u128::from(part) / u128::from(whole.max(part).max(1))) as u64
+        };
+        let dead = if bytes > 0 { self.on_disk.saturating_sub(self.live) } else { 0 };
+        // Clones make the live bytes more than there are on disk.
+        share(self.on_disk.min(self.live), bytes, self.live) + share(dead, count, self.flowfiles)
+    }
+}
+
 impl Node {
     /// What the node holds and does just now.
     pub fn status(&self) -> NodeStatus {
@@ -29,12 +56,12 @@ impl Node {
             volumes: self.engine.guard.status(),
         };
         let queues = repository.queues();
-        let live_bytes = queues.values().map(|queue| u128::from(queue.payload())).sum::<u128>();
+        let sizes = queues.values().map(|queue| (queue.len(), queue.payload()));
+        let shares = ContentShares::new(status.content_bytes, sizes);
         for (number, queue) in queues {
             let part = flow.parts.get(&number);
             if part.is_some_and(|part| is_connection(part) && part.removed_as.is_none()) {
-                let pinned = u128::from(status.content_bytes) * u128::from(queue.payload());
-                status.connections.push(self.connection_status(number, pinned / live_bytes.max(1)));
+                status.connections.push(self.connection_status(number, &shares));
             } else if !queue.is_empty() {
                 let held = HeldStatus {
                     identifier: part.map_or("", |part| part.component.identifier()).to_owned(),
@@ -51,7 +78,7 @@ impl Node {
         status
     }
 
-    fn connection_status(&self, number: u32, pinned_bytes: u128) -> ConnectionStatus {
+    fn connection_status(&self, number: u32, shares: &ContentShares) -> ConnectionStatus {
         let connection = self.engine.connection(number);
         let (settings, (count, bytes)) = (connection.settings(), connection.size());
         ConnectionStatus {
@@ -59,7 +86,7 @@ impl Node {
             name: settings.label.clone(),
             count,
             bytes,
-            pinned_bytes: pinned_bytes as u64,
+            pinned_bytes: shares.of(count, bytes),
             max_count: settings.max_count,
             max_bytes: settings.max_bytes,
             back_pressure: connection.is_full(),

@@ -73,6 +73,8 @@ struct Control {
     fires_at: Option<Millis>,
     /// Whether its last trigger found nothing to do; `None` before the first.
     ran_dry: Option<bool>,
+    /// Whether that trigger failed before it came to any FlowFile.
+    failed_dry: bool,
     /// This many more FlowFiles are taken one at a time, to find the one that a batch failed on.
     suspects: usize,
     /// How often each of these FlowFiles has made the processor panic.
@@ -84,6 +86,19 @@ struct Control {
     last_error: Option<String>,
     complaints: Option<(Instant, u32)>,
     urls: Vec<String>,
+}
+
+impl Control {
+    fn rest_for(&mut self, duration: Duration) {
+        if !duration.is_zero() {
+            self.rests_until = self.rests_until.max(Some(clock::after(duration)));
+        }
+    }
+
+    /// Whether it has neither yielded since then nor been told to stop.
+    fn may_go_on_since(&self, began: Instant) -> bool {
+        self.phase == Phase::Running && self.rests_until.is_none_or(|until| until <= began)
+    }
 }
 
 /// What a session may take.
@@ -249,8 +264,7 @@ impl Run {
     }
 
     pub(crate) fn yield_for(&self, duration: Duration) {
-        let mut control = self.control.lock();
-        control.rests_until = control.rests_until.max(Some(clock::after(duration)));
+        self.control.lock().rest_for(duration);
     }
 
     /// Logs a warning or an error, unless the component has been doing little else.
@@ -277,6 +291,9 @@ impl Run {
     pub(crate) fn status(&self) -> RunStatus {
         let waiting = (!self.is_stopping_or_stopped()).then(|| self.wait_reason()).flatten();
         let control = self.control.lock();
+        let failure = control.last_error.as_ref();
+        let failure = failure.filter(|_| control.failed_dry && control.phase == Phase::Running);
+        let waiting = waiting.or_else(|| Some(format!("its last run failed: {}", failure?)));
         RunStatus {
             state: match control.phase {
                 Phase::Starting if control.start_failed => ProcessorState::FailedToStart,

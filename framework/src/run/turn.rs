@@ -133,21 +133,25 @@ impl Run {
             Schedule::Timer(period) => period,
             Schedule::Cron(_) => Duration::ZERO,
         };
-        let handled = self.call(&mut control, || {
-            if self.config.tasks > 1 && period.is_zero() {
+        // Another task may join this one, if it is still at work after the period.
+        control.rest_for(period);
+        let outcome = self.call(&mut control, || {
+            if self.config.tasks > 1 {
                 handle.wake();
             }
-            self.trigger(processor, intake)
+            let (handled, succeeded) = self.trigger(processor, intake);
+            // One that has only lost its input to another task will sleep until there is more.
+            (handled, succeeded, handled == 0 && self.readiness(&wiring).is_ok())
         });
-        let (handled, succeeded) = handled.unwrap_or((0, false));
+        let (handled, succeeded, is_bored) = outcome.unwrap_or((0, false, true));
+        control.ran_dry = Some(handled == 0);
+        control.failed_dry = handled == 0 && !succeeded;
         if succeeded {
-            control.ran_dry = Some(handled == 0);
             control.suspects -= usize::from(intake.allowance.is_some() && control.suspects > 0);
         }
-        let bored =
-            if handled == 0 { self.engine.settings.bored_yield.duration() } else { Duration::ZERO };
-        if !period.max(bored).is_zero() {
-            control.rests_until = control.rests_until.max(Some(clock::after(period.max(bored))));
+        control.rest_for(period);
+        if is_bored {
+            control.rest_for(self.engine.settings.bored_yield.duration());
         }
         if control.phase == Phase::Stopped { self.finish(control) } else { Next::Again }
     }
@@ -167,7 +171,7 @@ impl Run {
             let goes_on = batch_time.is_some_and(|time| began.elapsed() < time)
                 && session.handled() > handled
                 && !session.is_full()
-                && self.control.lock().rests_until.is_none_or(|until| until <= began);
+                && self.control.lock().may_go_on_since(began);
             if !goes_on {
                 break Ok(());
             }

@@ -16,7 +16,7 @@ impl Session {
         let (wiring, mut work) = (self.run.wiring(), self.work()?);
         // Taking no more than fits downstream keeps a connection from overshooting by a batch.
         let room = usize::try_from(wiring.room().0).unwrap_or(usize::MAX);
-        let max = max.min(room.max(1)).min(self.intake.most());
+        let max = max.min(room.saturating_sub(work.records.len()).max(1)).min(self.intake.most());
         let (mut flowfiles, heap_before) = (Vec::new(), work.taken_heap);
         let first = self.run.next_input();
         for turn in 0..wiring.inputs.len() {
@@ -51,7 +51,10 @@ impl Session {
             }
             result = expire(&self.run.engine, connection, expired).and(result);
         }
-        if !taken.is_empty() {
+        if taken.is_empty() {
+            // FlowFiles that turn out to be lost make room too, and no commit says so.
+            connection.departures.wake_all();
+        } else {
             let known = work.sources.iter().position(|source| Arc::ptr_eq(source, connection));
             let source = known.unwrap_or_else(|| {
                 work.sources.push(Arc::clone(connection));

@@ -10,3 +10,4 @@ mod rig;
 pub use items::{Item, take_one, take_some};
 pub use process::{Answer, Client, Process};
 pub use rig::{Rig, eventually};
+pub use rustix::process::Signal;

@@ -104,10 +104,15 @@ impl Process {
 
     /// Sends SIGTERM, and waits for the end.
     pub fn stop(&mut self) -> ExitStatus {
-        if self.child.try_wait().unwrap().is_none() {
-            kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
-        }
+        self.signal(Signal::TERM);
         self.wait()
+    }
+
+    /// Sends a signal, unless it has ended.
+    pub fn signal(&mut self, signal: Signal) {
+        if self.child.try_wait().unwrap().is_none() {
+            kill_process(Pid::from_child(&self.child), signal).unwrap();
+        }
     }
 
     /// Waits for the end, after which the log is complete.

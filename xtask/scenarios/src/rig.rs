@@ -41,11 +41,15 @@ pub struct Rig {
     node: Option<Node>,
 }
 
-struct Scripted(Arc<dyn ProcessContext>, Arc<Trigger>);
+struct Scripted(Arc<dyn ProcessContext>, Arc<Trigger>, Contexts);
 
 impl Processor for Scripted {
     fn on_trigger(&self, session: &mut dyn ProcessSession) -> Result<(), ProcessError> {
         (self.1)(&*self.0, session)
+    }
+
+    fn on_stop(&self) {
+        self.2.lock().retain(|_, context| !Arc::ptr_eq(context, &self.0));
     }
 }
 
@@ -103,9 +107,15 @@ impl Rig {
             serial: false,
             start: Arc::new(move |context| {
                 contexts.lock().insert(context.identifier().to_owned(), Arc::clone(&context));
-                Ok(Box::new(Scripted(context, Arc::clone(&trigger))))
+                Ok(Box::new(Scripted(context, Arc::clone(&trigger), Arc::clone(&contexts))))
             }),
         });
+    }
+
+    /// Lets a defined type be triggered several times for one commit.
+    pub fn allow_batching(&mut self, type_name: &str) {
+        let descriptor = self.registry.processor(type_name).unwrap().clone();
+        self.registry.add_processor(ProcessorDescriptor { supports_batching: true, ..descriptor });
     }
 
     /// The numbers of the items whose drop by a `Sink` has been durable, over all restarts.
@@ -142,6 +152,12 @@ impl Rig {
         let node = self.open().unwrap();
         node.apply(flow, ApplyOptions::default()).unwrap();
         node.resume();
+    }
+
+    /// Applies a flow to the open node.
+    #[track_caller]
+    pub fn apply(&self, yaml: &str) {
+        self.node().apply(self.flow(yaml), ApplyOptions::default()).unwrap();
     }
 
     /// Opens the node and runs the flow that it has.

@@ -2,4 +2,10 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod editing;
+mod ordering;
+mod reclaim;
+mod scheduling;
 mod sessions;
+mod sketch;
+mod swapping;
