@@ -1,5 +1,6 @@
 //! The `stoplog` command.
 
+mod allocator;
 mod flow;
 mod node_args;
 mod repo;

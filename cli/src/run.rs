@@ -14,12 +14,16 @@ use stoplog_framework::{
 };
 use tracing::{Level, error, info, warn};
 
+use crate::allocator::Allocator;
 use crate::node_args::{NodeArgs, read_text};
 use crate::screen::Screen;
 use crate::{extensions, table};
 
 /// The exit code of a batch job that has left work undone.
 const UNFINISHED: u8 = 3;
+/// The pauses between looks at the running node.
+const QUICK_LOOK: Duration = Duration::from_millis(25);
+const SLOW_LOOK: Duration = Duration::from_secs(1);
 const REOPEN_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -69,6 +73,7 @@ fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
     let signals = catch_signals(screen.clone())?;
     let interrupted = if args.until_idle { UNFINISHED } else { 0 };
     let open = || open(&settings, screen, &signals, interrupted);
+    let mut allocator = Allocator::new();
     let mut node = open()?;
     match flow {
         Some((path, flow)) => apply(&node, path, flow, args)?,
@@ -81,7 +86,8 @@ fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
             node.resume();
             announce(&node.status());
         }
-        let ending = watch(&node, args.until_idle, screen, &signals);
+        let ending = watch(&node, args.until_idle, screen, &signals, &mut allocator);
+        allocator.adapt(false, 0);
         let processors = node.status().processors;
         screen.show(String::new());
         let closed = node.shut_down();
@@ -193,10 +199,23 @@ fn announce(status: &NodeStatus) {
     }
 }
 
-fn watch(node: &Node, until_idle: bool, screen: &Screen, signals: &Receiver<()>) -> Ending {
-    let pause = Duration::from_millis(if until_idle { 10 } else { 1000 });
-    let mut drawn = None::<Instant>;
+fn watch(
+    node: &Node,
+    until_idle: bool,
+    screen: &Screen,
+    signals: &Receiver<()>,
+    allocator: &mut Allocator,
+) -> Ending {
+    let (repository, mut drawn) = (node.repository(), None::<Instant>);
+    let mut moved = (repository.journal().position(), None);
     loop {
+        let position = repository.journal().position();
+        if position != moved.0 {
+            moved = (position, Some(Instant::now()));
+        }
+        let is_at_work = moved.1.is_some_and(|time| time.elapsed() < SLOW_LOOK);
+        allocator.adapt(is_at_work, repository.swap().memory_used());
+        let pause = if until_idle || allocator.is_lazy() { QUICK_LOOK } else { SLOW_LOOK };
         if screen.has_panel() && drawn.is_none_or(|time| time.elapsed().as_millis() >= 500) {
             let (rows, columns) = console::Term::stderr().size();
             screen.show(table::render(&node.status(), (rows.into(), columns.into())));

@@ -14,6 +14,11 @@ use crate::NodeError;
 
 /// A thread that has been in one turn for this long no longer counts as one of the workers.
 const HELD_UP: Duration = Duration::from_millis(20);
+/// One that has been for this long is taken to hang.
+const HUNG: Duration = Duration::from_secs(1);
+/// The most threads beyond the workers, not counting those that hang. On an overloaded machine
+/// every turn is slow, and more threads would only cost memory.
+const MOST_SPARES: usize = 32;
 /// A thread beyond the number of workers ends after this long without work.
 const SPARE_LIFETIME: Duration = Duration::from_secs(10);
 
@@ -143,15 +148,17 @@ impl Pool {
         if self.work.notify_one() {
             return;
         }
-        let held_up = || state.turns.iter().filter(|began| began.elapsed() >= HELD_UP).count();
-        if state.threads < self.workers || state.threads - held_up() < self.workers {
+        let now = Instant::now();
+        let not_held_for =
+            |time| state.threads - state.turns.iter().filter(|began| now - **began >= time).count();
+        if not_held_for(HELD_UP) < self.workers && not_held_for(HUNG) < self.workers + MOST_SPARES {
             let pool = Arc::clone(self);
             match std::thread::Builder::new().name("worker".to_owned()).spawn(move || pool.work()) {
                 Ok(_) => return state.threads += 1,
                 Err(error) => tracing::warn!("cannot start another worker thread: {error}"),
             }
         }
-        self.wake_timer_by(state, Instant::now() + HELD_UP);
+        self.wake_timer_by(state, now + HELD_UP);
     }
 
     fn wake_timer_by(&self, state: &mut State, time: Instant) {

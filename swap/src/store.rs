@@ -184,6 +184,12 @@ impl<T: Item> SwapStore<T> {
         }
     }
 
+    /// [`StoreStats::memory_used`], for which it takes no lock.
+    #[inline]
+    pub fn memory_used(&self) -> usize {
+        self.shared.memory.used()
+    }
+
     /// Returns once nothing is being written.
     pub fn flush(&self) {
         let mut failure = self.shared.failure.lock();

@@ -89,7 +89,10 @@ impl Item for Queued {
 
     #[inline]
     fn heap_size(&self) -> usize {
-        Entry::SLOT + self.0.heap_size()
+        // Allocators have about four sizes for each doubling, and leave whole pages untouched.
+        let attributes = self.0.attributes.heap_size();
+        let step = (attributes.next_power_of_two() / 8).clamp(1, 4096);
+        Entry::SLOT + self.0.heap_size() + (attributes.wrapping_neg() & (step - 1))
     }
 
     #[inline]

@@ -18,10 +18,14 @@ impl Session {
         let room = usize::try_from(wiring.room().0).unwrap_or(usize::MAX);
         let max = max.min(room.saturating_sub(work.records.len()).max(1)).min(self.intake.most());
         let (mut flowfiles, heap_before) = (Vec::new(), work.taken_heap);
-        let first = self.run.next_input();
+        // What sessions hold cannot be swapped out, so near the budget each takes less.
+        let engine = &self.run.engine;
+        let budget = usize::try_from(engine.settings.memory_budget.bytes()).unwrap_or(usize::MAX);
+        let spare = budget.saturating_sub(engine.repository.swap().memory_used());
+        let (first, most_heap) = (self.run.next_input(), self.full_heap().min(spare / 8).max(1));
         for turn in 0..wiring.inputs.len() {
             let input = &wiring.inputs[(first + turn) % wiring.inputs.len()];
-            let heap = self.full_heap().saturating_sub(work.taken_heap - heap_before);
+            let heap = most_heap.saturating_sub(work.taken_heap - heap_before);
             if flowfiles.len() == max || heap == 0 {
                 break;
             }

@@ -213,13 +213,13 @@ fn a_second_node_on_one_directory_is_refused_and_changes_nothing() {
         }
         Verdict::Proceed
     });
-    let mut settings = rig.settings.clone();
-    settings.set("stoplog.storage.reserve", "512 KB", "the test").unwrap();
+    let settings = rig.settings.clone();
     let refusal = Node::open(settings, rig.registry.clone(), |_| {}).err().unwrap().to_string();
     rig.disk.clear_hook();
     assert!(refusal.contains("/data") && refusal.contains("in use"), "{refusal}");
     changes.lock().retain(|operation| {
-        ![OpKind::CreateDirectory, OpKind::SyncDirectory].contains(&operation.kind) && !operation.path.ends_with("lock")
+        ![OpKind::CreateDirectory, OpKind::SyncDirectory].contains(&operation.kind)
+            && !operation.path.ends_with("lock")
     });
     assert_eq!(*changes.lock(), []);
     assert_eq!(rig.drain("Out", 10), Vec::from_iter(0..10));

@@ -223,6 +223,43 @@ fn as_many_tasks_run_at_once_as_are_allowed_whatever_the_workers_or_the_timer() 
 }
 
 #[test]
+fn many_hung_sinks_hold_neither_the_workers_nor_more_than_the_budget() {
+    const SINKS: usize = 90;
+    let (mut rig, open) = (plain_rig(), Arc::new(AtomicBool::new(false)));
+    rig.set("stoplog.scheduler.workers", "16");
+    rig.set("stoplog.memory.budget", "2 MB");
+    rig.set("stoplog.flowfile.max.attributes.size", "1 MB");
+    let is_open = Arc::clone(&open);
+    rig.define("Wait", Activation::Input, move |_, session| {
+        let flowfiles = session.get_batch(1000)?;
+        eventually("the gate opens", || flowfiles.is_empty() || is_open.load(SeqCst));
+        flowfiles.into_iter().try_for_each(|flowfile| session.remove(flowfile))
+    });
+    let with_sinks = |kind| {
+        let sinks = (0..SINKS).map(|n| format!("Out{n}: {kind}"));
+        let processors = sinks.chain(["In: Door", "Other: Door", "Well: Sink"].map(Into::into));
+        let connections = (0..SINKS).map(|n| format!("In > Out{n}")).chain(["Other > Well".into()]);
+        flow(&Vec::from_iter(processors), &Vec::from_iter(connections))
+    };
+    rig.start(&with_sinks("Hand"));
+    rig.feed("In", items(0..40).map(|item| item.padded(1000)));
+
+    let began = Instant::now();
+    rig.apply(&with_sinks("Wait"));
+    let holders =
+        || rig.node().status().connections.into_iter().filter(|c| c.queue.taken_items > 0);
+    eventually("all of them hang", || holders().count() == SINKS);
+    assert!(began.elapsed() >= Duration::from_secs(1), "threads are added only so fast");
+    rig.feed("Other", items(0..100));
+    await_delivery(&rig, 100);
+    rig.swapped("In → Out0");
+    let used = rig.node().status().swap.memory_used;
+    assert!(used <= (2 << 20) + SINKS * 2048, "{used} bytes are in use");
+    open.store(true, SeqCst);
+    rig.assert_back_at_baseline();
+}
+
+#[test]
 fn a_task_that_finds_its_input_taken_by_another_does_not_rest_the_processor() {
     let mut rig = plain_rig();
     rig.set("nifi.bored.yield.duration", "1 hour");
