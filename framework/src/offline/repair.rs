@@ -106,7 +106,6 @@ impl DataDirectory {
         }
         if !plan.moved_packs.is_empty() {
             disk.sync_directory(&packs)?;
-            disk.sync_directory(&self.settings.content_path())?;
         }
         plan.swap_headers.iter().try_for_each(|file| self.stores.swap.mend_header(*file))?;
         plan.pack_headers.iter().try_for_each(|pack| self.stores.content.mend_header(*pack))?;
