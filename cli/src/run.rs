@@ -15,7 +15,8 @@ use stoplog_framework::{
 use tracing::{Level, error, info, warn};
 
 use crate::allocator::Allocator;
-use crate::node_args::{NodeArgs, read_text};
+use crate::flow::load_to_run;
+use crate::node_args::NodeArgs;
 use crate::screen::Screen;
 use crate::{extensions, table};
 
@@ -28,7 +29,7 @@ const REOPEN_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The flow, as YAML. Without it, the node resumes the flow that it has
+    /// The flow, in any supported format. Without it, the node resumes the flow that it has
     flow: Option<PathBuf>,
     #[command(flatten)]
     node: NodeArgs,
@@ -63,8 +64,11 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
 
 fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
     let settings = args.node.settings()?;
-    let flow =
-        args.flow.as_deref().map(|path| read_flow(path).map(|flow| (path, flow))).transpose()?;
+    let flow = args
+        .flow
+        .as_deref()
+        .map(|path| load_to_run(path, &settings).map(|flow| (path, flow)))
+        .transpose()?;
     let directory = settings.data_directory.display();
     let no_flow = || anyhow!("{directory} holds no flow to resume; name one: stoplog run FLOW");
     if flow.is_none() && !settings.flowfile_path().exists() {
@@ -110,12 +114,6 @@ fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
     }
 }
 
-fn read_flow(path: &Path) -> Result<FlowSnapshot> {
-    let text = read_text(path, stoplog_versioned_flow::MAX_FILE_SIZE.bytes())?;
-    Ok(stoplog_versioned_flow::read_yaml(&path.display().to_string(), &text, &extensions())?)
-}
-
-/// A signal meanwhile ends the process with the code `interrupted`; recovery can begin again.
 fn open(
     settings: &Settings,
     screen: &Screen,

@@ -1,15 +1,18 @@
-//! Mistakes in a file, with their places.
+//! What there is to say about a file, with the places that it is about.
 
 use std::collections::HashSet;
 use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use serde::Serialize;
 use stoplog_api::ExtensionRegistry;
+use stoplog_api::flow::Component;
 
+use crate::index::type_of;
 use crate::sensitive::Censor;
 use crate::wording::Speller;
 
-/// The most mistakes that are kept.
+/// The most findings of each severity that are kept.
 const MAX_KEPT: usize = 1000;
 /// The most that `Display` shows.
 const MAX_SHOWN: usize = 50;
@@ -29,9 +32,44 @@ impl Span {
     }
 }
 
-/// One mistake in a file.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// What a finding means for a flow.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Nothing starts.
+    Error,
+    /// A part does not run, but the rest does.
+    Warning,
+    /// It runs, though perhaps not as expected.
+    Note,
+}
+
+/// The part of a flow that a finding is about.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Subject {
+    /// The identifier of the component that it affects.
+    pub component: Option<String>,
+    /// That component's type, if it is a processor or a service.
+    #[serde(rename = "type")]
+    pub type_name: Option<String>,
+    /// The field that is the cause.
+    pub field: &'static str,
+    /// The property, relationship or other field within that.
+    pub item: Option<String>,
+}
+
+impl Subject {
+    pub(crate) fn new(of: Option<&Component>, field: &'static str, item: Option<String>) -> Self {
+        let component = of.map(|it| it.identifier().to_owned());
+        Self { component, type_name: of.and_then(type_of).map(str::to_owned), field, item }
+    }
+}
+
+/// One finding in a file.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Diagnostic {
+    /// What it means for the flow.
+    pub severity: Severity,
     /// Its line, counted from 1.
     pub line: usize,
     /// Its column in characters, counted from 1.
@@ -40,15 +78,20 @@ pub struct Diagnostic {
     pub message: String,
     /// What might put it right.
     pub suggestion: Option<String>,
+    /// What it is about, unless that is the text itself.
+    #[serde(flatten)]
+    pub subject: Option<Subject>,
     /// As much of the line as may be shown, and the mistake's place in that.
+    #[serde(skip)]
     excerpt: Option<(String, Span)>,
 }
 
-/// Why a file cannot be used. `Display` shows each mistake under its line.
+/// The findings in a file. `Display` shows the errors, each under its line.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Diagnostics {
     file_name: String,
     list: Vec<Diagnostic>,
+    counts: [usize; 3],
 }
 
 impl Diagnostics {
@@ -57,14 +100,34 @@ impl Diagnostics {
         &self.file_name
     }
 
-    /// The mistakes in the order of the file: at least one, and at most 1,000.
+    /// The findings in the order of the file: at most 1,000 of each severity.
     pub fn list(&self) -> &[Diagnostic] {
         &self.list
     }
 
+    /// How many there are of one severity, listed or not. Reading stops at the 1,000th error.
+    pub fn count(&self, severity: Severity) -> usize {
+        self.counts[severity as usize]
+    }
+
+    /// How many are counted but not listed.
+    pub fn not_listed(&self) -> usize {
+        self.counts.iter().sum::<usize>() - self.list.len()
+    }
+
+    /// Each listed finding, under its line.
+    pub fn rendered(&self) -> impl Iterator<Item = String> {
+        self.list.iter().map(|one| self.render(one))
+    }
+
     fn render(&self, diagnostic: &Diagnostic) -> String {
-        let Diagnostic { line, column, message, suggestion, excerpt } = diagnostic;
-        let group = Group::with_title(Level::ERROR.primary_title(message));
+        let Diagnostic { severity, line, column, message, suggestion, excerpt, .. } = diagnostic;
+        let level = match severity {
+            Severity::Error => Level::ERROR,
+            Severity::Warning => Level::WARNING,
+            Severity::Note => Level::NOTE,
+        };
+        let group = Group::with_title(level.primary_title(message));
         let group = match excerpt {
             Some((text, span)) => group.element(
                 (Snippet::source(text).path(&self.file_name).line_start(*line))
@@ -79,11 +142,12 @@ impl Diagnostics {
 
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = Vec::from_iter(self.list.iter().take(MAX_SHOWN).map(|one| self.render(one)));
+        let errors = Vec::from_iter(self.list.iter().filter(|it| it.severity == Severity::Error));
+        let shown = Vec::from_iter(errors.iter().take(MAX_SHOWN).map(|one| self.render(one)));
         f.write_str(&shown.join("\n\n"))?;
-        match self.list.len() - shown.len() {
+        match errors.len() - shown.len() {
             0 => Ok(()),
-            more if self.list.len() == MAX_KEPT => write!(f, "\n\nand at least {more} more"),
+            more if errors.len() == MAX_KEPT => write!(f, "\n\nand at least {more} more"),
             more => write!(f, "\n\nand {more} more"),
         }
     }
@@ -91,13 +155,15 @@ impl fmt::Display for Diagnostics {
 
 impl std::error::Error for Diagnostics {}
 
-/// Gathers the mistakes in one file.
-#[derive(Default)]
+/// Gathers the findings in one file.
+#[derive(Default, Clone)]
 pub(crate) struct Report {
     pub speller: Speller,
-    found: Vec<(Span, String, Option<String>)>,
+    found: Vec<(Span, Diagnostic)>,
+    counts: [usize; 3],
     places: HashSet<Span>,
     secrets: Censor,
+    shows_no_lines: bool,
 }
 
 impl Report {
@@ -105,11 +171,32 @@ impl Report {
         Self { secrets: Censor::new(registry), ..Self::default() }
     }
 
+    /// Adds an error.
     pub(crate) fn add(&mut self, span: Span, message: impl ToString, suggestion: Option<String>) {
-        if !self.is_full() {
-            self.places.insert(span);
-            self.found.push((span, message.to_string(), suggestion));
+        self.say(Severity::Error, span, message.to_string(), suggestion, None);
+    }
+
+    pub(crate) fn say(
+        &mut self,
+        severity: Severity,
+        span: Span,
+        message: String,
+        suggestion: Option<String>,
+        subject: Option<Subject>,
+    ) {
+        self.counts[severity as usize] += 1;
+        if self.counts[severity as usize] <= MAX_KEPT {
+            self.places.extend((severity == Severity::Error).then_some(span));
+            let (line, column, excerpt) = (0, 0, None);
+            let found =
+                Diagnostic { severity, line, column, message, suggestion, subject, excerpt };
+            self.found.push((span, found));
         }
+    }
+
+    /// Gives findings their places, but no excerpts.
+    pub(crate) fn conceal_all(&mut self) {
+        self.shows_no_lines = true;
     }
 
     /// Keeps a value, and the rest of its line, out of every excerpt.
@@ -122,26 +209,38 @@ impl Report {
         &self.places
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.found.is_empty()
+    pub(crate) fn has_errors(&self) -> bool {
+        self.counts[Severity::Error as usize] > 0
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        self.found.len() == MAX_KEPT
+        self.counts[Severity::Error as usize] >= MAX_KEPT
     }
 
     pub(crate) fn finish(mut self, file_name: &str, text: &str) -> Diagnostics {
-        self.found.sort_by_key(|(span, ..)| span.start);
+        self.found.sort_by_key(|(span, _)| span.start);
         // An alias repeats its anchor's mistakes.
-        self.found.dedup();
-        self.secrets.survey(text);
-        let mut cursor = Cursor { offset: 0, line_start: 0, line: 1, column: 1 };
-        let list = self.found.into_iter().map(|(span, message, suggestion)| {
-            cursor.advance(text, span.start);
-            let excerpt = cursor.excerpt(text, span.end, &self.secrets);
-            Diagnostic { line: cursor.line, column: cursor.column, message, suggestion, excerpt }
+        self.found.dedup_by(|(span, it), (earlier_span, earlier)| {
+            let is_repeat = span == earlier_span && it.message == earlier.message;
+            self.counts[it.severity as usize] -= usize::from(is_repeat);
+            is_repeat
         });
-        Diagnostics { file_name: file_name.to_owned(), list: list.collect() }
+        let shows_lines = !self.shows_no_lines && !self.found.is_empty();
+        if shows_lines {
+            self.secrets.survey(text);
+        }
+        let mut cursor = Cursor { offset: 0, line_start: 0, line: 1, column: 1 };
+        let list = self.found.into_iter().map(|(span, found)| {
+            cursor.advance(text, span.start);
+            let excerpt = shows_lines.then(|| cursor.excerpt(text, span.end, &self.secrets));
+            Diagnostic {
+                line: cursor.line,
+                column: cursor.column,
+                excerpt: excerpt.flatten(),
+                ..found
+            }
+        });
+        Diagnostics { file_name: file_name.to_owned(), list: list.collect(), counts: self.counts }
     }
 }
 

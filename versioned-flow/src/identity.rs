@@ -8,6 +8,12 @@ use uuid::Uuid;
 
 const NAMESPACE: Uuid = uuid::uuid!("6f1d3c52-8a47-4be0-9d35-0c7a51e2b864");
 
+/// For a component that has the same identifier as one in another group.
+pub(crate) fn of_copy(group: &str, shared: &str) -> String {
+    let group = Uuid::new_v5(&Uuid::new_v5(&NAMESPACE, b"copy"), group.as_bytes());
+    Uuid::new_v5(&group, shared.as_bytes()).to_string()
+}
+
 /// The identifier that follows from a component's group, kind and name; for a connection, also
 /// from its ends. Nothing about the root takes part, so a flow can be renamed freely.
 pub(crate) fn derive(component: &Component, root: &str) -> String {

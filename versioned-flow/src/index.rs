@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::iter::successors;
 
-use stoplog_api::flow::{Component, ComponentKind, PropertyValues};
+use stoplog_api::flow::{Bundle, Component, ComponentKind, OtherFields, PropertyValues};
 use stoplog_api::{ExtensionRegistry, Properties, PropertyKind};
 
 /// The most groups that may lie one inside another, the root included.
@@ -82,5 +82,35 @@ pub(crate) fn full_type_name(
         ComponentKind::Processor => registry.processor(name).map(|known| known.type_name),
         ComponentKind::Service => registry.service(name).map(|known| known.type_name),
         _ => None,
+    }
+}
+
+/// The type of a processor or service.
+pub(crate) fn type_of(component: &Component) -> Option<&str> {
+    match component {
+        Component::Processor(it) => Some(&it.type_name),
+        Component::Service(it) => Some(&it.type_name),
+        _ => None,
+    }
+}
+
+/// The archive of a processor or service. One that has it came from NiFi, and was not typed.
+pub(crate) fn bundle_of(component: &Component) -> Option<&Bundle> {
+    match component {
+        Component::Processor(it) => it.bundle.as_ref(),
+        Component::Service(it) => it.bundle.as_ref(),
+        _ => None,
+    }
+}
+
+pub(crate) fn other_of(component: &Component) -> &OtherFields {
+    match component {
+        Component::Group(it) => &it.other,
+        Component::Service(it) => &it.other,
+        Component::Processor(it) => &it.other,
+        Component::InputPort(it) | Component::OutputPort(it) => &it.other,
+        Component::Funnel(it) => &it.other,
+        Component::Label(it) => &it.other,
+        Component::Connection(it) => &it.other,
     }
 }

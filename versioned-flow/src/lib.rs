@@ -1,8 +1,9 @@
 //! Reads, checks and writes Stoplog flows.
 //!
-//! [`read_yaml`] turns a file into a flow that can run, or says what is wrong with it and where.
-//! [`write_yaml`] goes the other way. [`validate`] is the check alone, for a flow that is edited
-//! while it runs.
+//! [`read_flow`] reads Stoplog's YAML and the formats of NiFi and MiNiFi, and
+//! [`FlowDocument::check`] says what in the flow cannot run, and where that is. [`read_yaml`] does
+//! both for a flow that must run as a whole. [`write_yaml`] and [`write_json`] go the other way.
+//! [`validate`] is the check alone, for a flow that is edited while it runs.
 //!
 //! ```
 //! use stoplog_api::ExtensionRegistry;
@@ -35,20 +36,28 @@ mod diagnostics;
 mod document;
 mod identity;
 mod index;
+mod input;
+mod minifi;
 mod names;
+mod nifi;
 mod parameters;
 mod places;
 mod schedule;
 pub mod sensitive;
+mod tree;
 mod validate;
+mod verdict;
 mod wording;
 mod yaml;
 
-pub use diagnostics::{Diagnostic, Diagnostics};
-pub use document::{FlowDocument, read_flow};
+pub use diagnostics::{Diagnostic, Diagnostics, Severity, Subject};
+pub use document::{FlowDocument, Format, parse_yaml, read_flow, read_yaml};
+pub use input::{MAX_FILE_SIZE, MAX_JSON_SIZE};
+pub use nifi::write_json;
 pub use parameters::{Binder, Bound, Source, Surroundings, check_context};
 pub use places::Location;
 pub use schedule::{CronSchedule, Schedule, ScheduleError};
 pub use sensitive::strip_secrets;
 pub use validate::{Effect, Problem, validate};
-pub use yaml::{MAX_FILE_SIZE, parse_yaml, read_yaml, write_yaml};
+pub use verdict::Verdict;
+pub use yaml::write_yaml;

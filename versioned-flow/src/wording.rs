@@ -33,10 +33,18 @@ pub(crate) fn describe(component: &Component) -> String {
 
 /// The help for a misspelling.
 pub(crate) fn did_you_mean(name: &str) -> String {
-    format!("did you mean {}?", Quoted(name))
+    format!("{DID_YOU_MEAN} {}?", Quoted(name))
 }
 
+/// Whether a help is that for a misspelling.
+pub(crate) fn is_about_spelling(help: &str) -> bool {
+    help.starts_with(DID_YOU_MEAN) || help.ends_with("a misspelling of it?")
+}
+
+const DID_YOU_MEAN: &str = "did you mean";
+
 /// Finds what a misspelt name was meant to be.
+#[derive(Clone)]
 pub(crate) struct Speller {
     /// Pairs of characters that may still be compared, so that a large flow with a mistake in
     /// every name does not take quadratic time.

@@ -24,6 +24,13 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Run `stoplog flow` from this checkout; `-- --help` lists the commands
+    Flow {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Round-trip every flow in a folder, load every properties file, and say what would run
+    Corpus { directory: PathBuf },
     /// Cut the power of simulated nodes and kill real ones; `-- --help` lists the options
     Torture {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -36,6 +43,8 @@ fn main() -> Result<()> {
         Task::Test { services } => test(services),
         Task::Lint => lint(),
         Task::Bench { arguments } => bench::run(&arguments),
+        Task::Flow { arguments } => flow(&arguments),
+        Task::Corpus { directory } => corpus(&directory),
         Task::Torture { arguments } => torture(&arguments),
     }
 }
@@ -55,6 +64,22 @@ fn lint() -> Result<()> {
     run(&mut cargo("clippy --workspace --all-targets --all-features -- -D warnings"))?;
     run(cargo("doc --workspace --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     bench::lint()
+}
+
+/// Runs in the caller's directory, and ends with the command's own exit code.
+fn flow(arguments: &[String]) -> Result<()> {
+    run(&mut cargo("build --quiet --package stoplog"))?;
+    let mut stoplog = Command::new(target().join("debug/stoplog"));
+    let status = stoplog.arg("flow").args(arguments).status().context("cannot run stoplog")?;
+    std::process::exit(status.code().unwrap_or(1))
+}
+
+fn corpus(directory: &Path) -> Result<()> {
+    // The examples bring in the features that the tests have, so what those built is reused.
+    run(&mut cargo("build --workspace --all-features --bins --examples"))?;
+    let debug = target().join("debug");
+    let mut corpus = Command::new(debug.join("corpus"));
+    run(corpus.arg("--stoplog").arg(debug.join("stoplog")).arg("--").arg(directory))
 }
 
 fn torture(arguments: &[String]) -> Result<()> {

@@ -66,9 +66,10 @@ impl<'a> Topology<'a> {
     pub(super) fn new(flow: &'a Flow, engine: &Engine) -> Self {
         let edges = flow.present().filter_map(|part| {
             let Component::Connection(model) = &part.component else { return None };
-            let (from, to) = (flow.get(&model.source.id)?, flow.get(&model.destination.id)?);
-            let connection = engine.connection(part.number);
-            Some(Edge { from: from.number, to: to.number, model, connection })
+            // For an end outside the flow, such as a remote port, a number that never runs.
+            let end = |identifier| flow.get(identifier).map_or(part.number, |end| end.number);
+            let (from, to) = (end(&model.source.id), end(&model.destination.id));
+            Some(Edge { from, to, model, connection: engine.connection(part.number) })
         });
         let edges: Vec<_> = edges.collect();
         let mut touching = HashMap::<_, Vec<_>>::default();

@@ -12,7 +12,7 @@ const REACH: usize = 4;
 const WINDOW: usize = 8192;
 
 /// Keeps secrets out of the excerpts of one file.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(crate) struct Censor {
     /// Where values start that may be secrets.
     starts: Vec<usize>,

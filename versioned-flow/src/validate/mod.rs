@@ -4,13 +4,15 @@ mod processor;
 mod properties;
 mod references;
 mod structure;
+mod unsupported;
 
 use std::fmt;
 
 use stoplog_api::ExtensionRegistry;
 use stoplog_api::flow::{Component, ScheduledState};
 
-use crate::index::Index;
+pub(crate) use self::unsupported::contents_are_absent;
+use crate::index::{Index, bundle_of};
 use crate::parameters::{Binder, Surroundings};
 use crate::wording::{Quoted, Speller, describe};
 
@@ -122,6 +124,7 @@ pub fn validate<'a>(
             _ => {}
         }
         properties::check(&flow, component, &mut problems);
+        unsupported::check(&flow, component, &mut problems);
     }
     references::check_service_users(&flow, &mut problems);
     problems
@@ -144,8 +147,15 @@ impl Flow<'_, '_> {
         known: impl Iterator<Item = &'static str> + Clone,
     ) -> Problem {
         let short = ExtensionRegistry::short_name;
+        let is_misspelt = || self.speller.nearest(short(typed), known.clone().map(short)).is_some();
         let message = match typed {
             "" => format!("{} needs a type", describe(component)),
+            _ if bundle_of(component).is_some() || (typed.contains('.') && !is_misspelt()) => {
+                let (component_name, typed) = (describe(component), Quoted(typed));
+                let message =
+                    format!("{component_name} has the type {typed}, which is not supported");
+                return Problem::invalid(component, "type", message);
+            }
             _ => format!("there is no {} type {}", component.kind(), Quoted(typed)),
         };
         let help = self.speller.help(short(typed), known.map(short));
@@ -153,7 +163,7 @@ impl Flow<'_, '_> {
     }
 }
 
-fn is_disabled(component: &Component) -> bool {
+pub(crate) fn is_disabled(component: &Component) -> bool {
     let state = match component {
         Component::Processor(processor) => processor.scheduled_state,
         Component::Service(service) => service.scheduled_state,

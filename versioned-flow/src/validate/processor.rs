@@ -140,6 +140,14 @@ fn check_relationships(
         for name in listed {
             let mut meant = Some(name.as_str());
             if !known.contains(name.as_str()) {
+                // NiFi keeps, and ignores, the names of relationships that a processor once had.
+                let is_covered = |meant| listed.iter().take(100).any(|other| other == meant);
+                if field != SELECTED
+                    && processor.bundle.is_some()
+                    && flow.speller.nearest(name, names.clone()).is_none_or(is_covered)
+                {
+                    continue;
+                }
                 let message =
                     format!("{} has no relationship {}", describe(component), Quoted(name));
                 let help = flow.speller.help(name, names.clone());

@@ -6,6 +6,7 @@ use stoplog_api::flow::{
     Component, ComponentKind, ConnectableComponent, LoadBalanceStrategy, VersionedConnection,
 };
 
+use super::unsupported::is_outside;
 use super::{Flow, Problem};
 use crate::index::MAX_GROUP_DEPTH;
 use crate::names::End;
@@ -86,7 +87,8 @@ fn illegal_end(
 ) -> Option<String> {
     let role = end.field();
     let Some(found) = flow.index.get(&reference.id) else {
-        return Some(format!("the {role} {} is not in the flow", Quoted(&reference.id)));
+        let message = || format!("the {role} {} is not in the flow", Quoted(&reference.id));
+        return (!is_outside(flow, group, reference)).then(message);
     };
     let (kind, home) = (found.kind(), found.group_identifier().unwrap_or_default());
     let is_port = matches!(kind, ComponentKind::InputPort | ComponentKind::OutputPort);

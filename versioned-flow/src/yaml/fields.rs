@@ -9,23 +9,21 @@ use stoplog_api::flow::{
     VersionedParameterContext, VersionedPort, VersionedProcessGroup, VersionedProcessor,
 };
 
-use super::tree::{Body, Entry, Node};
 use super::values::FieldValue;
 use crate::diagnostics::{Report, Span};
+use crate::nifi::fields::OTHER;
+use crate::tree::{Body, Entry, Node};
 use crate::wording::{Quoted, did_you_mean};
 
-/// Holds fields of NiFi's that have no meaning here, so that a misspelt field is still a mistake.
-const OTHER_FIELDS: &str = "otherFields";
-
-pub(super) struct Field<T> {
+pub(crate) struct Field<T> {
     name: &'static str,
     read: fn(&mut T, &Node<'_>, &mut Report),
-    /// The value in the first, unless the second has the same.
-    write: fn(&T, &T) -> Option<Value>,
+    /// The value in the first, unless there is a second that has the same.
+    write: fn(&T, Option<&T>) -> Option<Value>,
 }
 
 /// Something that is written as a mapping.
-pub(super) trait Record: Default + PartialEq + 'static {
+pub(crate) trait Record: Default + PartialEq + 'static {
     const NOUN: &str;
     const FIELDS: &[Field<Self>];
 
@@ -40,7 +38,10 @@ macro_rules! records {
             const FIELDS: &[Field<Self>] = &[$(Field {
                 name: $name,
                 read: |record, node, report| record.$member.update(node, report),
-                write: |it, default| (it.$member != default.$member).then(|| it.$member.write()),
+                write: |it, default| {
+                    let differs = default.is_none_or(|default| it.$member != default.$member);
+                    differs.then(|| it.$member.write())
+                },
             }),+];
 
             fn links() -> impl Iterator<Item = &'static str> + Clone {
@@ -51,7 +52,7 @@ macro_rules! records {
 }
 
 /// A group's lists of children.
-pub(super) const CHILDREN: [(&str, ComponentKind); 8] = [
+pub(crate) const CHILDREN: [(&str, ComponentKind); 8] = [
     ("controllerServices", ComponentKind::Service),
     ("inputPorts", ComponentKind::InputPort),
     ("processors", ComponentKind::Processor),
@@ -65,7 +66,7 @@ pub(super) const CHILDREN: [(&str, ComponentKind); 8] = [
 records! {
     FlowSnapshot, "a flow file", ["flowContents"], {
         "parameterContexts" => parameter_contexts,
-        OTHER_FIELDS => other,
+        OTHER => other,
     }
     VersionedProcessGroup, "a process group", CHILDREN.map(|(list, _)| list), {
         "name" => name,
@@ -79,7 +80,7 @@ records! {
         "defaultMetadataHeapSwapBudget" => default_metadata_heap_swap_budget,
         "storageQuota" => storage_quota,
         "position" => position,
-        OTHER_FIELDS => other,
+        OTHER => other,
     }
     VersionedProcessor, "a processor", [], {
         "name" => name,
@@ -105,7 +106,7 @@ records! {
         "maxBackoffPeriod" => max_backoff_period,
         "bundle" => bundle,
         "position" => position,
-        OTHER_FIELDS => other,
+        OTHER => other,
     }
     VersionedControllerService, "a controller service", [], {
         "name" => name,
@@ -118,7 +119,7 @@ records! {
         "annotationData" => annotation_data,
         "bulletinLevel" => bulletin_level,
         "bundle" => bundle,
-        OTHER_FIELDS => other,
+        OTHER => other,
     }
     VersionedConnection, "a connection", ["source", "destination"], {
         "selectedRelationships" => selected_relationships,
@@ -136,7 +137,7 @@ records! {
         "bends" => bends,
         "labelIndex" => label_index,
         "zIndex" => z_index,
-        OTHER_FIELDS => other,
+        OTHER => other,
     }
     VersionedPort, "a port", [], {
         "name" => name,
@@ -145,14 +146,14 @@ records! {
         "scheduledState" => scheduled_state,
         "concurrentlySchedulableTaskCount" => concurrently_schedulable_task_count,
         "position" => position,
-        OTHER_FIELDS => other,
+        OTHER => other,
     }
     VersionedFunnel, "a funnel", [], {
         "name" => name,
         "identifier" => identifier,
         "comments" => comments,
         "position" => position,
-        OTHER_FIELDS => other,
+        OTHER => other,
     }
     VersionedLabel, "a label", [], {
         "name" => name,
@@ -163,14 +164,14 @@ records! {
         "width" => width,
         "height" => height,
         "zIndex" => z_index,
-        OTHER_FIELDS => other,
+        OTHER => other,
     }
     VersionedParameterContext, "a parameter context", [], {
         "name" => name,
         "description" => description,
         "inheritedParameterContexts" => inherited_parameter_contexts,
         "parameters" => parameters,
-        OTHER_FIELDS => other,
+        OTHER => other,
     }
     VersionedParameter, "a parameter", [], {
         "name" => name,
@@ -179,7 +180,7 @@ records! {
         "value" => value,
         "fromEnvironment" => from_environment,
         "fromFile" => from_file,
-        OTHER_FIELDS => other,
+        OTHER => other,
     }
     ConnectableComponent, "the end of a connection", [], {
         "id" => id,
@@ -195,6 +196,10 @@ records! {
         "x" => x,
         "y" => y,
     }
+}
+
+pub(crate) fn has_field<T: Record>(name: &str) -> bool {
+    T::FIELDS.iter().any(|field| field.name == name) || T::links().any(|link| link == name)
 }
 
 /// Where a record and its fields are in the file.
@@ -243,10 +248,10 @@ pub(super) fn read_record<'n, T: Record>(
             (field.read)(&mut record, &entry.value, report);
         }
     }
-    if let Some(Body::Map(others)) = place.get(OTHER_FIELDS).map(|entry| &entry.value.body) {
+    if let Some(Body::Map(others)) = place.get(OTHER).map(|entry| &entry.value.body) {
         let is_known = |key| key == "groupIdentifier" || names.clone().any(|name| name == key);
         for entry in others.iter().filter(|entry| is_known(&*entry.key)) {
-            let message = format!("{} does not belong in {OTHER_FIELDS}", Quoted(&entry.key));
+            let message = format!("{} does not belong in {OTHER}", Quoted(&entry.key));
             report.add(entry.key_span, message, None);
         }
     }
@@ -267,10 +272,11 @@ fn misplaced<T: Record>(key: &str) -> Option<String> {
     }
 }
 
-/// The fields of a record that differ from the default.
+/// The fields of a record that differ from the default; of a position, both.
 pub(super) fn write_record<T: Record>(record: &T) -> Mapping {
-    let default = T::default();
-    let written = |field: &Field<T>| Some((field.name.into(), (field.write)(record, &default)?));
+    let default = (T::NOUN != Position::NOUN).then(T::default);
+    let written =
+        |field: &Field<T>| Some((field.name.into(), (field.write)(record, default.as_ref())?));
     T::FIELDS.iter().filter_map(written).collect()
 }
 

@@ -3,35 +3,23 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow::{Break, Continue};
 
-use stoplog_api::DataSize;
 use unsafe_libyaml::yaml_token_type_t::*;
 
 use super::scanner::scan;
 use crate::diagnostics::{Report, Span};
 use crate::wording::Quoted;
 
-/// The size of the largest flow file that is read.
-pub const MAX_FILE_SIZE: DataSize = DataSize::from_mb(16);
 /// The most keys, values, lists and mappings, with aliases expanded.
 pub(super) const MAX_NODES: usize = 2_000_000;
 /// The most lists and mappings inside one another. Each nested group takes two.
-pub(super) const MAX_DEPTH: usize = 120;
+pub(crate) const MAX_DEPTH: usize = 120;
 
-pub(super) fn too_deep() -> String {
+pub(crate) fn too_deep() -> String {
     format!("the file is nested more than {MAX_DEPTH} levels deep")
 }
 
 pub(super) fn too_many() -> String {
     format!("the file holds more than {MAX_NODES} keys and values")
-}
-
-pub(super) fn check_size(text: &str, report: &mut Report) -> bool {
-    if text.len() as u64 > MAX_FILE_SIZE.bytes() {
-        let message =
-            format!("the file has {} bytes, over the limit of {MAX_FILE_SIZE}", text.len());
-        report.add(Span::default(), message, None);
-    }
-    report.is_empty()
 }
 
 /// What the loader needs to know of a text that is within the limits.

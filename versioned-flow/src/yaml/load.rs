@@ -10,13 +10,14 @@ use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::limits::{self, Admitted, MAX_DEPTH, MAX_FILE_SIZE, MAX_NODES};
-use super::tree::{Body, Entry, Meaning, Node};
+use super::limits::{self, Admitted, MAX_DEPTH, MAX_NODES};
+use crate::MAX_FILE_SIZE;
 use crate::diagnostics::{Report, Span};
+use crate::tree::{Body, Entry, Meaning, Node};
 use crate::wording::Quoted;
 
 /// The document, unless it is not YAML or is over a limit.
-pub(super) fn load<'t>(text: &'t str, report: &mut Report) -> Option<Node<'t>> {
+pub(crate) fn load<'t>(text: &'t str, report: &mut Report) -> Option<Node<'t>> {
     let Admitted { has_anchors, longest_number } = limits::check(text, report)?;
     let number_length = if has_anchors { longest_number } else { 0 };
     let mut survey = Survey { number_length, ..Survey::default() };

@@ -1,31 +1,35 @@
 //! Makes components of a document's nodes, and remembers where each came from.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use stoplog_api::flow::{Component, ComponentKind as Kind, FlowSnapshot, PropertyValues};
 use stoplog_api::{ExtensionRegistry, Properties};
 
 use super::fields::{CHILDREN, Place, Record, read_record};
-use super::tree::{Body, Entry, Node};
+use super::resolve::resolve;
 use crate::diagnostics::{Report, Span};
+use crate::document::FormerNames;
+use crate::identity;
 use crate::index::{full_type_name, properties_of, set_properties};
+use crate::nifi::fields::OTHER;
 use crate::places::Places;
+use crate::tree::{Body, Entry, Node};
+use crate::verdict::ENVELOPE;
 use crate::wording::{Quoted, describe};
-use crate::{Problem, Surroundings, identity, validate};
 
 /// A flow that is being read.
-pub(super) struct Draft<'n> {
+pub(crate) struct Draft<'n> {
     /// All but the components.
-    envelope: FlowSnapshot,
+    pub envelope: FlowSnapshot,
     pub root: String,
     /// No two have the same identifier. Connections join them once their ends are known.
     pub components: Vec<Component>,
-    pub places: HashMap<String, Place<'n>>,
+    pub(super) places: HashMap<String, Place<'n>>,
     /// Connections whose ends are still names.
-    pub unresolved: Vec<(Component, Place<'n>)>,
+    pub(super) unresolved: Vec<(Component, Place<'n>)>,
 }
 
-pub(super) fn read<'n>(
+pub(crate) fn read<'n>(
     document: &'n Node<'n>,
     registry: &ExtensionRegistry,
     report: &mut Report,
@@ -40,7 +44,7 @@ pub(super) fn read<'n>(
     }
     let (envelope, place) = read_record(document, report)?;
     let Some(contents) = place.get("flowContents").filter(|entry| !entry.value.is_null()) else {
-        if report.is_empty() {
+        if !report.has_errors() {
             missing(report);
         }
         return None;
@@ -48,6 +52,8 @@ pub(super) fn read<'n>(
     let (root, components, places, unresolved) = Default::default();
     let mut draft = Draft { envelope, root, components, places, unresolved };
     Reader { draft: &mut draft, registry, report }.group(&contents.value, None);
+    resolve(&mut draft, registry, report);
+    draft.places.insert(ENVELOPE.to_owned(), place);
     Some(draft)
 }
 
@@ -176,6 +182,10 @@ impl<'n> Place<'n> {
                 }
             }
         }
+        if let Some(Body::Map(others)) = self.get(OTHER).map(|entry| &entry.value.body) {
+            parts
+                .extend(others.iter().map(|it| (OTHER, Some(it.key.as_ref().into()), it.key_span)));
+        }
         // A property is found by its current name too, unless another entry has that name.
         for as_typed in [false, true] {
             for Entry { key, key_span, value } in self.properties() {
@@ -186,17 +196,6 @@ impl<'n> Place<'n> {
             }
         }
         Places::new(self.span, parts)
-    }
-
-    fn of_problem(&self, problem: &Problem, known: Option<Properties>) -> Span {
-        let Some(item) = &problem.item else { return self.of_field(problem.field) };
-        if problem.field == "properties" {
-            return self.of_property(known, item);
-        }
-        let items = self.get(problem.field).map_or(&[][..], |entry| entry.value.items());
-        let found =
-            items.iter().rfind(|it| matches!(&it.body, Body::Scalar(text, _) if text == item));
-        found.map_or_else(|| self.of_field("name"), |node| node.span)
     }
 }
 
@@ -242,39 +241,33 @@ impl<'n> Draft<'n> {
         format!("\0{}", self.components.len())
     }
 
-    /// Reports the flow's problems at their places in the file.
-    pub(super) fn validate(&self, registry: &ExtensionRegistry, report: &mut Report) {
-        let already_reported: HashSet<Span> = report.places().clone();
-        let by_identifier: HashMap<_, _> =
-            self.components.iter().map(|it| (it.identifier(), it)).collect();
-        let problems = validate(&self.components, &Surroundings::of(&self.envelope), registry);
-        for problem in problems.into_iter().filter(|problem| problem.is_mistake) {
-            if report.is_full() {
-                return;
-            }
-            let component = by_identifier.get(problem.component.as_str());
-            let known = component.and_then(|it| properties_of(it, registry)?.1);
-            let place = self.places.get(&problem.component);
-            let span = place.map_or_else(Span::default, |place| place.of_problem(&problem, known));
-            if !already_reported.contains(&span) {
-                report.add(span, problem.message, problem.suggestion);
-            }
-        }
-    }
-
     /// Where each component is, by identifier.
-    pub(super) fn places(&self, registry: &ExtensionRegistry) -> HashMap<String, Places> {
-        let places = self.components.iter().filter_map(|component| {
-            let known = properties_of(component, registry).and_then(|(_, known)| known);
-            let place = self.places.get(component.identifier())?;
-            Some((component.identifier().to_owned(), place.to_owned(known)))
+    pub(crate) fn places(&self, registry: &ExtensionRegistry) -> HashMap<String, Places> {
+        let known = self.components.iter().map(|component| {
+            (component.identifier(), properties_of(component, registry).and_then(|(_, it)| it))
+        });
+        let places = known.chain([(ENVELOPE, None)]).filter_map(|(identifier, known)| {
+            Some((identifier.to_owned(), self.places.get(identifier)?.to_owned(known)))
         });
         places.collect()
     }
 
+    pub(crate) fn former_names(&self, registry: &ExtensionRegistry) -> FormerNames {
+        let renamed = self.components.iter().filter_map(|component| {
+            let (values, known) = properties_of(component, registry)?;
+            let typed = self.places.get(component.identifier())?.properties().iter();
+            let former = typed.filter(|it| !it.value.is_blank() && values.get(&it.key).is_none());
+            let names =
+                former.filter_map(|it| Some((known?.find(&it.key)?.name, it.key.to_string())));
+            let names: HashMap<_, _> = names.collect();
+            (!names.is_empty()).then(|| (component.identifier().to_owned(), names))
+        });
+        renamed.collect()
+    }
+
     /// The flow, if there was no mistake.
-    pub(super) fn assemble(self, report: &mut Report) -> Option<FlowSnapshot> {
-        if !report.is_empty() {
+    pub(crate) fn assemble(self, report: &mut Report) -> Option<FlowSnapshot> {
+        if report.has_errors() {
             return None;
         }
         let tree = FlowSnapshot::from_components(self.components);

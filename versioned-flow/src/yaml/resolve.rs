@@ -7,10 +7,10 @@ use stoplog_api::flow::{Component, ComponentKind, ConnectableComponent, Property
 
 use super::fields::{Place, read_record};
 use super::read::Draft;
-use super::tree::Body;
 use crate::diagnostics::Report;
 use crate::index::{properties_of, service_references, set_properties};
 use crate::names::{End, Found, Names};
+use crate::tree::Body;
 use crate::wording::{Quoted, describe};
 
 pub(super) fn resolve(draft: &mut Draft<'_>, registry: &ExtensionRegistry, report: &mut Report) {

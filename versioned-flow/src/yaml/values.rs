@@ -10,8 +10,8 @@ use stoplog_api::flow::{
 };
 use stoplog_api::{DataSize, TimePeriod};
 
-use super::tree::{Body, Entry, Meaning, Node};
 use crate::diagnostics::Report;
+use crate::tree::{Body, Entry, Meaning, Node};
 use crate::wording::Quoted;
 
 pub(super) trait FieldValue: Sized + PartialEq {

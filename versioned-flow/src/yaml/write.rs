@@ -6,6 +6,7 @@ use serde_yaml::{Mapping, Value};
 use stoplog_api::ExtensionRegistry;
 use stoplog_api::flow::{Component, ComponentKind, ConnectableComponent, FlowSnapshot};
 
+use super::emit::emit;
 use super::fields::{CHILDREN, write_record};
 use super::read::name_and_type;
 use super::values::FieldValue;
@@ -32,8 +33,7 @@ pub fn write_yaml(flow: &FlowSnapshot, registry: &ExtensionRegistry) -> String {
     let mut document = Mapping::new();
     document.extend(components.first().map(|root| ("flowContents".into(), writer.component(root))));
     document.extend(write_record(flow));
-    // Only tagged values and failing writers are refused, and there are neither.
-    serde_yaml::to_string(&document).unwrap_or_else(|cause| unreachable!("{cause}"))
+    emit(&document)
 }
 
 struct Writer<'a> {

@@ -4,6 +4,7 @@
 
 mod limits;
 mod messages;
+mod nifi;
 mod parameters;
 mod reading;
 mod round_trip;
