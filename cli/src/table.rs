@@ -9,8 +9,13 @@ use stoplog_framework::{
     ConnectionStatus, HeldStatus, NodeStatus, ProcessorState, ProcessorStatus,
 };
 
-const HEADINGS: [&str; 6] =
-    ["QUEUE", "COUNT", "BYTES", "HEAP / BUDGET", "SWAPPED", "BACK PRESSURE"];
+const HEADINGS: [&str; 6] = ["QUEUE", "COUNT", "BYTES", "HEAP / BUDGET", "SWAPPED", "PRESSURE"];
+/// The columns that a narrow terminal does without, in that order, to leave this much for names.
+const DISPENSABLE: [usize; 3] = [3, 2, 4];
+const LEAST_NAME: usize = 20;
+const GAP: usize = 2;
+/// The blank line, the headings, the count of queues that are left out, and two lines of the log.
+const OTHER_ROWS: usize = 5;
 const MOST_NOTES: usize = 5;
 
 pub(crate) fn size(bytes: impl TryInto<u64>) -> String {
@@ -19,9 +24,11 @@ pub(crate) fn size(bytes: impl TryInto<u64>) -> String {
 
 /// Fits the table to a terminal. If there are too many queues, it shows the fullest.
 pub(crate) fn render(status: &NodeStatus, (rows, columns): (usize, usize)) -> String {
-    let notes = notes(status);
+    // Some terminals wrap a line that reaches the last column.
+    let columns = columns.saturating_sub(1);
+    let (summary, notes) = (summary(status, columns), notes(status));
     let mut shown: Vec<_> = status.connections.iter().collect();
-    let room = rows.saturating_sub(notes.len() + 6).max(1);
+    let room = rows.saturating_sub(summary.len() + notes.len() + OTHER_ROWS).max(1);
     let left_out = shown.len().saturating_sub(room);
     if left_out > 0 {
         shown.sort_by_key(|queue| Reverse((queue.back_pressure, queue.count)));
@@ -29,29 +36,54 @@ pub(crate) fn render(status: &NodeStatus, (rows, columns): (usize, usize)) -> St
     }
     let cells = shown.iter().map(|queue| cells(queue));
     let cells: Vec<_> = [HEADINGS.map(String::from)].into_iter().chain(cells).collect();
-    let width = |column: usize| cells.iter().map(|row| measure_text_width(&row[column])).max();
-    let mut widths: [usize; 6] = std::array::from_fn(|column| width(column).unwrap_or(0));
-    let figures: usize = widths[1..].iter().map(|width| width + 2).sum();
-    widths[0] = widths[0].min(columns.saturating_sub(figures + 1).max(12));
+    let widths = widths(&cells, columns);
 
     let mut lines = vec![String::new()];
     for (place, row) in cells.iter().enumerate() {
-        let padded = row.iter().zip(widths).enumerate().map(|(column, (cell, width))| {
-            let alignment = if column == 0 { Alignment::Left } else { Alignment::Right };
-            pad_str(cell, width, alignment, Some("…"))
-        });
-        let line = style(padded.collect::<Vec<_>>().join("  ")).for_stderr();
+        let mut line =
+            pad_str(&shorten(&row[0], widths[0]), widths[0], Alignment::Left, None).into_owned();
+        for (cell, width) in row.iter().zip(widths).skip(1).filter(|(_, width)| *width > 0) {
+            line += &pad_str(cell, GAP + width, Alignment::Right, None);
+        }
+        let line = style(line).for_stderr();
         lines.push(match place.checked_sub(1) {
             None => line.bold().to_string(),
             Some(queue) if shown[queue].back_pressure => line.yellow().to_string(),
             Some(_) => line.to_string(),
         });
     }
-    lines.extend((left_out > 0).then(|| format!("and {left_out} more queues")));
-    lines.push(style(summary(status)).for_stderr().dim().to_string());
+    lines.extend((left_out > 0).then(|| format!("and {left_out} more")));
+    lines.extend(summary.into_iter().map(|line| style(line).for_stderr().dim().to_string()));
     lines.extend(notes.into_iter().map(|note| style(note).for_stderr().yellow().to_string()));
-    let fitted = lines.iter().map(|line| truncate_str(line, columns.saturating_sub(1), "…"));
-    fitted.collect::<Vec<_>>().join("\n")
+    lines.iter().map(|line| truncate_str(line, columns, "…")).collect::<Vec<_>>().join("\n")
+}
+
+/// The width of each column; 0 for those that there is no room for.
+fn widths(cells: &[[String; 6]], columns: usize) -> [usize; 6] {
+    let width = |column: usize| cells.iter().map(|row| measure_text_width(&row[column])).max();
+    let mut widths: [usize; 6] = std::array::from_fn(|column| width(column).unwrap_or(0));
+    let left_for_names = |widths: &[usize; 6]| {
+        let figures = widths[1..].iter().filter(|width| **width > 0).map(|width| GAP + width);
+        columns.saturating_sub(figures.sum())
+    };
+    for column in DISPENSABLE {
+        if left_for_names(&widths) < widths[0].min(LEAST_NAME) {
+            widths[column] = 0;
+        }
+    }
+    widths[0] = widths[0].min(left_for_names(&widths)).max(1);
+    widths
+}
+
+/// Cuts a name so that both ends of a connection still show.
+fn shorten(name: &str, width: usize) -> String {
+    match name.split_once(" → ").zip(width.checked_sub(3).filter(|room| *room > 1)) {
+        Some(((from, to), room)) => {
+            let from = truncate_str(from, room - measure_text_width(to).min(room / 2), "…");
+            format!("{from} → {}", truncate_str(to, room - measure_text_width(&from), "…"))
+        }
+        None => truncate_str(name, width, "…").into_owned(),
+    }
 }
 
 fn cells(connection: &ConnectionStatus) -> [String; 6] {
@@ -73,23 +105,33 @@ fn cells(connection: &ConnectionStatus) -> [String; 6] {
     ]
 }
 
-fn summary(status: &NodeStatus) -> String {
+/// The node's memory and disk, in as many lines as that takes.
+fn summary(status: &NodeStatus, columns: usize) -> Vec<String> {
     let free = status.volumes.iter().map(|volume| volume.available).min().unwrap_or(0);
-    format!(
-        "memory {} / {} · journal {} · swap {} · content {} · free {}",
-        size(status.swap.memory_used),
-        size(status.swap.memory_budget),
-        size(status.journal.journal_file_bytes),
-        size(status.swap.disk_bytes),
-        size(status.content_bytes),
-        size(free),
-    )
+    let parts = [
+        format!("memory {} / {}", size(status.swap.memory_used), size(status.swap.memory_budget)),
+        format!("journal {}", size(status.journal.journal_file_bytes)),
+        format!("swap {}", size(status.swap.disk_bytes)),
+        format!("content {}", size(status.content_bytes)),
+        format!("free {}", size(free)),
+    ];
+    let mut lines = Vec::<String>::new();
+    for part in parts {
+        match lines.last_mut().filter(|line| measure_text_width(line) + 3 + part.len() <= columns) {
+            Some(line) => *line += &format!(" · {part}"),
+            None => lines.push(part),
+        }
+    }
+    lines
 }
 
 /// What an operator should know that the queues do not show.
 fn notes(status: &NodeStatus) -> Vec<String> {
+    let full: Vec<_> = status.connections.iter().filter(|queue| queue.back_pressure).collect();
+    let is_shown = |reason: &String| full.iter().any(|queue| reason.contains(&queue.name));
     let processors = status.processors.iter().filter_map(|processor| {
         match processor.tasks.iter().max().map_or(0, |time| time.as_secs()) {
+            ..10 if processor.waiting.as_ref().is_some_and(is_shown) => None,
             ..10 => hindrance(processor),
             long => Some(format!("{}: a task has been running for {long} s", processor.name)),
         }
@@ -130,4 +172,47 @@ pub(crate) fn held(status: &NodeStatus) -> impl Iterator<Item = String> {
 
 pub(crate) fn lost(count: u64) -> Option<String> {
     (count > 0).then(|| format!("lost to damage: {}", flowfiles(count)))
+}
+
+#[cfg(test)]
+mod tests {
+    use stoplog_scenarios::{Item, Rig};
+
+    use super::*;
+
+    const FLOW: &str = "
+flowContents:
+  processors:
+    - {name: In, type: Door, autoTerminatedRelationships: [failure]}
+  funnels: [{name: 日本語の名前がとても長いもの}, {name: The first of two}, {name: The second of two}]
+  connections:
+    - {source: The first of two, destination: The second of two}
+    - source: In
+      destination: 日本語の名前がとても長いもの
+      selectedRelationships: [success]
+      backPressureObjectThreshold: 1200
+";
+
+    #[test]
+    fn the_table_fits_any_terminal_and_keeps_what_matters_most() {
+        let mut rig = Rig::new(1);
+        rig.start(FLOW);
+        rig.feed("In", (0..1200).map(Item::new));
+        let status = rig.node().status();
+        let drawn = |size| console::strip_ansi_codes(&render(&status, size)).into_owned();
+        for columns in 2..120 {
+            assert!(drawn((24, columns)).lines().all(|line| measure_text_width(line) < columns));
+        }
+        let wide = drawn((24, 80));
+        assert!(HEADINGS.iter().chain(&["free "]).all(|word| wide.contains(word)), "{wide}");
+        let narrow = drawn((24, 40));
+        let expected = [
+            "QUEUE                   COUNT  PRESSURE",
+            "The first… → The seco…      0        0%",
+            "In → 日本語の名前がと…  1,200      FULL",
+        ];
+        assert_eq!(Vec::from_iter(narrow.lines().skip(1).take(3)), expected);
+        let low = drawn((5, 80));
+        assert!(low.contains("FULL") && low.contains("and 1 more"), "{low}");
+    }
 }
