@@ -29,12 +29,16 @@ pub(super) fn spread(moments: &[Moment], seed: u64) -> Vec<&Moment> {
 }
 
 /// The moment from which the next life goes on. A kill does most harm just before a sync, which
-/// the next life must then make up for.
+/// the next life must then make up for; and the rarest sync is that of a new directory's name.
 pub(super) fn ending<'a>(moments: &'a [Moment], seed: u64, rng: &mut Rng) -> &'a Moment {
     let spread = spread(moments, seed);
-    let chosen = match rng.u8(..3) {
-        0 => moments.last(),
-        1 => spread.iter().copied().find(|moment| moment.occasion.starts_with("before Sync")),
+    let chosen = match rng.u8(..7) {
+        0 | 1 => moments.last(),
+        2 => {
+            let made = |pair: &&[Moment]| pair[0].occasion.starts_with("before CreateDirectory");
+            rng.choice(Vec::from_iter(moments.windows(2).filter(made))).map(|pair| &pair[1])
+        }
+        3 | 4 => spread.iter().copied().find(|moment| moment.occasion.starts_with("before Sync")),
         _ => None,
     };
     chosen.unwrap_or(spread[0])

@@ -85,9 +85,9 @@ impl Workload<'_> {
         if !self.state().has_flow {
             self.apply_flow()?;
         }
-        for hand in 0..HANDS.len() {
+        for (hand, name) in HANDS.into_iter().enumerate() {
             while !self.state().queues[hand].is_empty() {
-                let mut draft = self.draft(HANDS[hand]);
+                let mut draft = self.draft(name);
                 for (flowfile, _) in self.take(&mut draft, hand, 6)? {
                     draft.session.remove(flowfile)?;
                 }
