@@ -103,6 +103,25 @@ impl Judge<'_> {
             }
         }
         self.report_stopped(report);
+        self.report_missing_secrets(report);
+    }
+
+    /// These are no problem yet, as the node may have them from an earlier file.
+    fn report_missing_secrets(&self, report: &mut Report) {
+        const FIELD: &str = "parameterContexts";
+        for (context, it) in &self.envelope.parameter_contexts {
+            let missing = it.parameters.iter().filter(|it| {
+                it.sensitive && [&it.value, &it.from_environment, &it.from_file] == [&None; 3]
+            });
+            for parameter in missing {
+                let (name, of) = (Quoted(&parameter.name), Quoted(context));
+                let message = format!("the file has no value for the secret {name} of {of}");
+                let help = "unless the node has it, give the parameter fromEnvironment or fromFile";
+                let subject = Subject::new(None, FIELD, Some(context.clone()));
+                let span = self.span(ENVELOPE, FIELD, None);
+                report.say(Severity::Note, span, message, Some(help.to_owned()), Some(subject));
+            }
+        }
     }
 
     fn is_imported_listener(&self, component: &Component) -> bool {

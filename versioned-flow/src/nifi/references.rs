@@ -78,6 +78,9 @@ impl Resolver {
 
     /// Every copy gets a new one, so that which is first in the file does not matter.
     fn make_unique(&self, component: &mut Node<'_>, group: &str) {
+        if component.str("identifier").is_none_or(str::is_empty) {
+            component.rename("instanceIdentifier", "identifier");
+        }
         let is_shared = |identifier: &&str| self.uses.get(*identifier).is_some_and(|&n| n > 1);
         if let Some(shared) = component.str("identifier").filter(is_shared) {
             let unique = identity::of_copy(group, shared);
@@ -173,7 +176,7 @@ impl<'n> Ends<'n> {
     }
 
     /// Rewrites the ends of a connection, and returns what it is sorted by.
-    fn connect(&self, connection: &mut Node<'_>) -> [String; 3] {
+    fn connect(&self, connection: &mut Node<'_>) -> [String; 4] {
         let [source, destination] = ["source", "destination"].map(|role| {
             let Some(end) = connection.get_mut(role) else { return String::new() };
             let span = end.get("id").map_or(end.span, |id| id.span);
@@ -195,6 +198,6 @@ impl<'n> Ends<'n> {
             }
             name
         });
-        [source, destination, text(connection, "identifier")]
+        [source, destination, text(connection, "name"), text(connection, "identifier")]
     }
 }

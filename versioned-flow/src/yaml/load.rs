@@ -51,6 +51,8 @@ fn report_error(
         Some("this is a tab, and YAML is indented with spaces")
     } else if rest.starts_with("```") {
         Some("remove the Markdown fence")
+    } else if ["//", "/*"].iter().any(|comment| text.trim_start().starts_with(comment)) {
+        Some("JSON has no comments, and those of YAML start with '#'")
     } else if nearby.any(|line| line.contains('\u{a0}')) {
         Some("this line or the one above holds a no-break space (U+00A0); type a plain space")
     } else if cause.contains("escape") || cause.contains("hexdecimal") {

@@ -80,7 +80,8 @@ macro_rules! integers {
     ($($type:ty),+) => {$(
         impl FieldValue for $type {
             fn read(node: &Node<'_>, report: &mut Report) -> Option<Self> {
-                parse(node, report, |text, _| text.parse().map_err(|_| {
+                // Some JSON libraries write every number with a point.
+                parse(node, report, |text, _| text.strip_suffix(".0").unwrap_or(text).parse().map_err(|_| {
                     let (min, max) = (Self::MIN, Self::MAX);
                     let help = (text.parse::<i128>().is_err()).then(|| "write digits only".into());
                     (format!("{} is not a whole number from {min} to {max}", Quoted(text)), help)

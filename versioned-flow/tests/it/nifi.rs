@@ -100,6 +100,8 @@ fn every_wrapping_and_way_of_saving_gives_the_same_flow() {
     let minified = DEFINITION.replace('\n', "");
     for bytes in [
         gzip(DEFINITION.as_bytes()),
+        DEFINITION.replace("10000", "10000.0").into(),
+        DEFINITION.replace(r#""identifier": "script""#, r#""instanceIdentifier": "script""#).into(),
         format!("\u{feff}\r\n{}", DEFINITION.replace('\n', " \r\n")).into(),
         format!(r#"{{"header":{{}},"content":{{"flowSnapshot":{minified}}}}}"#).into(),
         format!(r#"{{"revision":{{}},"versionedFlowSnapshot":{DEFINITION}}}"#).into(),
@@ -172,7 +174,7 @@ fn only_a_service_that_was_really_disabled_stays_so() {
 fn files_that_hold_no_usable_flow() {
     let edited = |old, new| DEFINITION.replacen(old, new, 1).into_bytes();
     let packed = gzip(DEFINITION.as_bytes());
-    let files: [(&str, Vec<u8>); 13] = [
+    let files: [(&str, Vec<u8>); 14] = [
         ("template", b"<?xml version=\"1.0\"?>\n<template encoding-version=\"1.3\">".into()),
         ("flow.xml.gz", gzip(b"<?xml version=\"1.0\"?><flowController>")),
         ("early Registry", b"Flows\0\0\0\x01<?xml \xff".into()),
@@ -182,6 +184,7 @@ fn files_that_hold_no_usable_flow() {
         ("cut JSON", DEFINITION[..500].into()),
         ("other JSON", b"[{\"name\": \"x\"}]".into()),
         ("REST view", b"{\"processGroupFlow\": {}}".into()),
+        ("comment", b"// orders\n{\n\"flowContents\": {}}".into()),
         ("no comma", edited("\"hunter2\"", "\"hunter2\" \"x\"")),
         ("key twice", edited("\"agent\"", "\"country\"")),
         ("bad size", edited("10mb", "10 mibs")),

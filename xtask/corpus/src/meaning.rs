@@ -61,6 +61,11 @@ pub(crate) fn differences(original: &Value, converted: &Value) -> Vec<String> {
     found
 }
 
+fn is_encrypted(value: &str) -> bool {
+    let digits = value.strip_prefix("enc{").and_then(|rest| rest.strip_suffix('}'));
+    digits.is_some_and(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
+}
+
 /// With no descriptor to go by, these may be left out.
 pub(crate) fn is_named_like_a_secret(name: &str) -> bool {
     let name = name.to_lowercase();
@@ -108,7 +113,7 @@ impl<'a> Reader<'a> {
     }
 
     fn note(&mut self, step: &str, value: &str, is_secret: bool) {
-        self.at(step, |reader| match is_secret || value.starts_with("enc{") {
+        self.at(step, |reader| match is_secret || is_encrypted(value) {
             true => reader.secrets.push(reader.path.clone()),
             false => drop(reader.table.insert(reader.path.clone(), value.to_owned())),
         });
@@ -155,8 +160,14 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// The text, or the identifier that it stands for if it is an instance identifier.
+    fn identified(&self, text: &str) -> String {
+        let instance = self.by_instance.get(text).filter(|_| !self.identifiers.contains(text));
+        instance.unwrap_or(&text).to_string()
+    }
+
     fn end(&mut self, end: &Value) {
-        self.field("id", &end["id"]);
+        self.note("id", &self.identified(end["id"].as_str().unwrap_or_default()), false);
         self.field("type", &end["type"]);
         if end["groupId"].as_str().is_some_and(|group| self.identifiers.contains(group)) {
             self.field("groupId", &end["groupId"]);
@@ -167,9 +178,7 @@ impl<'a> Reader<'a> {
         for (name, value) in component["properties"].as_object().into_iter().flatten() {
             let text = match value {
                 Value::Null => continue,
-                Value::String(text) => {
-                    self.by_instance.get(&**text).unwrap_or(&&**text).to_string()
-                }
+                Value::String(text) => self.identified(text),
                 other => other.to_string(),
             };
             let descriptor = &component["propertyDescriptors"][name];
