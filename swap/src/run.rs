@@ -116,7 +116,8 @@ impl<T: Item> Run<T> {
                 let entry = Entry::new(order, item, sequence, Some(Origin { batch: id, index }));
                 self.buffer_bytes += entry.heap_size();
                 self.buffer.push_back(entry);
-                self.buffer_bytes < allowance
+                // The summary says how many items count, whatever the table claims.
+                self.buffer_bytes < allowance && index + 1 < batch.count
             })
         });
         let Err(cause) = result else { return Ok(None) };
