@@ -48,7 +48,7 @@ struct Sources {
     checkpoints: Vec<u64>,
     last: Option<Manifest>,
     journals: [Arc<JournalFile>; 2],
-    /// Whether damaged blocks of the full snapshot are passed over.
+    /// Whether damaged blocks are passed over, in a checkpoint that no record comes before.
     tolerant: bool,
 }
 

@@ -126,7 +126,7 @@ impl<R: Record> Offline<R> {
     /// damage that it went past. It keeps no record in memory.
     ///
     /// It fails at damage that leaves no way to tell which records are current: a missing file, or
-    /// damage to a manifest or an increment.
+    /// damage to a manifest or to an increment on earlier records.
     pub fn scan<E: From<WalError>>(
         &self,
         mut visit: impl FnMut(u64, R, Fate) -> Result<(), E>,

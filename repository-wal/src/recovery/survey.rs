@@ -52,7 +52,7 @@ pub(super) struct Survey {
     /// The log is known to have been synced up to here.
     pub(super) synced: u64,
     pub(super) loss: Option<Loss>,
-    /// The parts of the full snapshot that were passed over.
+    /// The parts of a checkpoint that were passed over.
     pub(super) gaps: Vec<Damage>,
     ops: u64,
     bytes: u64,
@@ -98,17 +98,14 @@ impl Survey {
         let mut decompressor = Decompressor::new();
         for &checkpoint in &sources.checkpoints {
             let reader = sources.checkpoint(checkpoint)?;
+            // A gap in what changes earlier records would leave them out of date, not absent.
+            let may_have_gaps = sources.tolerant && survey.survivors.is_empty();
             let mut offset = reader.first_block;
             loop {
                 let (ops, next) = match reader.block(offset, &mut decompressor) {
                     Ok(Some(block)) => block,
                     Ok(None) => break,
-                    // A gap in an increment would leave records that are out of date, not absent.
-                    Err(cause)
-                        if cause.is_damage()
-                            && sources.tolerant
-                            && reader.manifest.previous == 0 =>
-                    {
+                    Err(cause) if cause.is_damage() && may_have_gaps => {
                         let next = reader.block_after(offset)?;
                         let bytes = next.unwrap_or(reader.file.size()?).saturating_sub(offset);
                         survey.gaps.push(Damage { cause, cost: Cost::Records { bytes } });
