@@ -169,7 +169,8 @@ impl Judge<'_> {
             };
             let owner = || of.map_or_else(|| "the flow".to_owned(), describe);
             if let Some((noun, help)) = not_run(field) {
-                for item in value.as_array().into_iter().flatten() {
+                let keyed = value.as_object().into_iter().flat_map(|items| items.values());
+                for item in value.as_array().into_iter().flatten().chain(keyed) {
                     let mut names = ["name", "type"].iter().filter_map(|key| item[key].as_str());
                     let name = Quoted(names.find(|name| !name.is_empty()).unwrap_or_default());
                     say(Severity::Warning, format!("the {noun} {name} is not run"), help);
@@ -189,11 +190,13 @@ impl Judge<'_> {
 /// What a list of NiFi's holds, if those are things that run in NiFi but not here.
 fn not_run(field: &str) -> Option<(&'static str, Option<&'static str>)> {
     const QUEUED: &str = "Site-to-Site is not supported; FlowFiles for its ports stay queued";
+    const AS_EXPORTED: &str = "its parameters have only the values that are in this file";
     match field {
         REMOTE_GROUPS => Some(("remote process group", Some(QUEUED))),
         "reportingTasks" => Some(("reporting task", None)),
         "flowAnalysisRules" => Some(("flow analysis rule", None)),
         "controllerServices" => Some(("controller-level service", None)),
+        "parameterProviders" => Some(("parameter provider", Some(AS_EXPORTED))),
         "connectors" => Some(("connector", None)),
         _ => None,
     }

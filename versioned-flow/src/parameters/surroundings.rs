@@ -89,6 +89,9 @@ impl Surroundings {
                     (Ok(Some(source)), _) => read(&source),
                     _ if is_sealed && is_on_node => Value::Sealed,
                     _ if is_sealed => Value::Unknown,
+                    _ if awaits_a_provider(parameter) => Value::Unavailable(
+                        "comes from a parameter provider, which is not supported".to_owned(),
+                    ),
                     (_, Some(text)) => Value::Text(text.as_str().into()),
                     // An export leaves the value out, but the node may have it.
                     (_, None) if parameter.sensitive && !is_on_node => Value::Unknown,
@@ -102,6 +105,12 @@ impl Surroundings {
         });
         Self { contexts: contexts.collect(), outsiders: outsiders(flow), is_on_node }
     }
+}
+
+/// A `flow.json` has a stand-in for each value that a provider supplies.
+fn awaits_a_provider(parameter: &VersionedParameter) -> bool {
+    parameter.other.get("provided").is_some_and(|provided| *provided == true)
+        && parameter.value.as_ref().is_none_or(|value| value == "provided:parameter")
 }
 
 fn outsiders(flow: &FlowSnapshot) -> HashMap<String, Outsider> {

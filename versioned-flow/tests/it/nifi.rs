@@ -95,6 +95,14 @@ fn in_yaml_a_mistake_is_an_error_and_what_is_unsupported_is_not() {
 }
 
 #[test]
+fn the_stand_in_for_a_provided_parameter_is_not_taken_for_its_value() {
+    let provided = DEFINITION.replace(r#""provided": false"#, r#""provided": true"#);
+    let complaint = "'port' comes from a parameter provider";
+    assert!(!findings(&provided).contains(complaint));
+    assert!(findings(&provided.replace("8081", "provided:parameter")).contains(complaint));
+}
+
+#[test]
 fn every_wrapping_and_way_of_saving_gives_the_same_flow() {
     let expected = load(DEFINITION).flow;
     let minified = DEFINITION.replace('\n', "");
