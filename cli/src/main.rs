@@ -1,6 +1,8 @@
 //! The `stoplog` command.
 
 mod allocator;
+mod check;
+mod config;
 mod flow;
 mod node_args;
 mod repo;
@@ -32,6 +34,9 @@ enum Command {
     /// Work with flows
     #[command(subcommand)]
     Flow(flow::Command),
+    /// Work with settings
+    #[command(subcommand)]
+    Config(config::Command),
     /// Look into, check or repair the data of a stopped node
     #[command(subcommand)]
     Repo(repo::Command),
@@ -52,11 +57,13 @@ fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(&args),
         Command::Flow(command) => flow::run(&command),
+        Command::Config(command) => Ok(config::run(&command)),
         Command::Repo(command) => repo::run(&command),
     };
-    result.unwrap_or_else(|error| {
-        let message = format!("{error:#}");
-        eprintln!("{}{message}", if message.starts_with("error") { "" } else { "error: " });
-        ExitCode::FAILURE
-    })
+    result.inspect_err(report).unwrap_or(ExitCode::FAILURE)
+}
+
+fn report(error: &anyhow::Error) {
+    let message = format!("{error:#}");
+    eprintln!("{}{message}", if message.starts_with("error") { "" } else { "error: " });
 }

@@ -12,9 +12,9 @@ const LARGEST_PROPERTIES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct NodeArgs {
-    /// The directory that holds the node's repositories
-    #[arg(long, value_name = "DIR", default_value = "data")]
-    data_dir: PathBuf,
+    /// The directory that holds the node's repositories [default: data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
     /// A nifi.properties file to take settings from
     #[arg(long, value_name = "FILE")]
     properties: Option<PathBuf>,
@@ -28,32 +28,48 @@ impl NodeArgs {
     pub(crate) fn as_advice(&self) -> String {
         let has_settings = self.properties.is_some() || !self.overrides.is_empty();
         let settings = if has_settings { " (with the same settings)" } else { "" };
-        format!("--data-dir {}{settings}", self.data_dir.display())
+        format!("--data-dir {}{settings}", self.data_dir().display())
     }
 
+    /// The settings, if a node may start with them.
     pub(crate) fn settings(&self) -> Result<Settings> {
-        let mut settings = Settings::new(&self.data_dir);
-        if let Some(path) = &self.properties {
-            let text = read_text(path, LARGEST_PROPERTIES)?;
-            settings.read_properties(&path.display().to_string(), &text)?;
-        }
-        for setting in &self.overrides {
-            let (key, value) = (setting.split_once('='))
-                .with_context(|| format!("--set {setting:?}: a setting is written KEY=VALUE"))?;
-            settings.set(key, value, "--set")?;
-        }
+        let settings = self.unchecked()?;
         settings.check()?;
         Ok(settings)
     }
+
+    pub(crate) fn unchecked(&self) -> Result<Settings> {
+        let mut settings = Settings::new(self.data_dir());
+        if let Some(path) = &self.properties {
+            settings
+                .read_properties(&path.display().to_string(), read(path, LARGEST_PROPERTIES)?)?;
+        }
+        for setting in &self.overrides {
+            let (key, value) = setting.split_once('=').with_context(|| {
+                // What follows the key may be a secret.
+                let key = setting.split([' ', ':']).next().unwrap_or_default();
+                format!("--set {key:?}: a setting is written KEY=VALUE")
+            })?;
+            settings.set(key, value, "--set")?;
+        }
+        Ok(settings)
+    }
+
+    fn data_dir(&self) -> &Path {
+        self.data_dir.as_deref().unwrap_or(Path::new("data"))
+    }
+
+    pub(crate) fn names_a_data_directory(&self) -> bool {
+        self.data_dir.is_some()
+    }
 }
 
-/// Reads a UTF-8 file of at most `limit` bytes.
-pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
+fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let (name, mut bytes) = (path.display(), Vec::new());
     File::open(path)
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {name}"))?;
     let limit_text = DataSize::from_bytes(limit);
     ensure!(bytes.len() as u64 <= limit, "{name} is larger than the limit of {limit_text}");
-    String::from_utf8(bytes).with_context(|| format!("{name} must be saved as UTF-8"))
+    Ok(bytes)
 }

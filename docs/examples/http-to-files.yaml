@@ -17,7 +17,9 @@ flowContents:
     - source: Listen
       destination: Write
       selectedRelationships: [success]
-    # What cannot be written is penalized and tried again.
+      backPressureObjectThreshold: 500
+      backPressureDataSizeThreshold: 256 MB
     - source: Write
       destination: Write
       selectedRelationships: [failure]
+      comments: 'lint: allow endless-retry so that posts wait until ./out can be written'

@@ -42,7 +42,9 @@ mod status;
 pub use controller::{Applied, ApplyOptions, Edit};
 pub use error::{EditError, NodeError};
 pub use node::Node;
-pub use settings::{SecretSetting, Setting, Settings, SettingsError};
+pub use settings::{
+    IgnoredKey, SecretSetting, Setting, Settings, SettingsError, Survey, SurveyedVolume,
+};
 pub use status::{
     ConnectionStatus, HeldStatus, NodeStatus, ProcessorState, ProcessorStatus, VolumeStatus,
 };

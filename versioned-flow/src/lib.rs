@@ -33,13 +33,16 @@
 //! ```
 
 mod diagnostics;
+pub mod diff;
 mod document;
 mod identity;
 mod index;
 mod input;
+pub mod lint;
 mod minifi;
 mod names;
 mod nifi;
+mod outline;
 mod parameters;
 mod places;
 mod schedule;
@@ -60,4 +63,4 @@ pub use schedule::{CronSchedule, Schedule, ScheduleError};
 pub use sensitive::strip_secrets;
 pub use validate::{Effect, Problem, validate};
 pub use verdict::Verdict;
-pub use yaml::write_yaml;
+pub use yaml::{json_schema, write_yaml};

@@ -1,10 +1,12 @@
 //! `stoplog flow`.
 
 mod convert;
+mod diff;
+mod lint;
+mod schema;
 mod validate;
 
 use std::fs::File;
-use std::io::{ErrorKind, Write};
 use std::net::IpAddr;
 use std::path::Path;
 use std::process::ExitCode;
@@ -18,18 +20,29 @@ use stoplog_versioned_flow::{
 };
 use tracing::{info, warn};
 
+use crate::check::{exit_code, print};
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Write any supported flow file as YAML or as NiFi's JSON, on standard output
     Convert(convert::Args),
     /// Say what in a flow file cannot run; exit with 1 if nothing would, and 3 if only a part
     Validate(validate::Args),
+    /// Find what in a flow can fill a disk, loop for ever or store a record twice
+    Lint(lint::Args),
+    /// Compare two flows by what they mean
+    Diff(diff::Args),
+    /// Write the JSON Schema of flow files, for editors
+    Schema,
 }
 
 pub(crate) fn run(command: &Command) -> Result<ExitCode> {
     match command {
         Command::Convert(args) => convert::run(args),
         Command::Validate(args) => validate::run(args),
+        Command::Lint(args) => Ok(lint::run(args)),
+        Command::Diff(args) => Ok(exit_code([diff::run(args)])),
+        Command::Schema => schema::run(),
     }
 }
 
@@ -80,14 +93,6 @@ fn check(document: &FlowDocument, settings: &Settings, registry: &ExtensionRegis
     let host = settings.listen_host.as_deref().unwrap_or(&settings.web_host);
     let is_loopback = host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
     document.check(registry, is_loopback.then_some(host))
-}
-
-/// Writes to standard output, of which the reader may want only the start.
-fn print(text: &str) -> Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to standard output"),
-    }
 }
 
 fn counted(count: usize, noun: &str) -> String {

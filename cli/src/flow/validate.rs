@@ -26,7 +26,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
-    let (registry, settings) = (extensions(), args.node.settings()?);
+    let (registry, settings) = (extensions(), args.node.unchecked()?);
     let (format, Verdict { diagnostics, left_out }) = match super::load(&args.file, &registry) {
         Ok(document) => (Some(document.format), super::check(&document, &settings, &registry)),
         Err(error) => {

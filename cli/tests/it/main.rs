@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod checks;
 mod import;
 #[cfg(target_os = "linux")]
 mod memory;

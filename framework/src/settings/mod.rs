@@ -1,23 +1,20 @@
 //! A node's settings, from `nifi.properties` and from single overrides.
 
 mod keys;
+mod nifi;
+mod reading;
+mod survey;
 mod table;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use stoplog_api::{DataSize, SizeLimits};
 
 pub use keys::Settings;
+use reading::Given;
+pub use reading::IgnoredKey;
+pub use survey::{Survey, SurveyedVolume};
 pub use table::SecretSetting;
-
-const SWAP_THRESHOLD: &str = "nifi.queue.swap.threshold";
-
-/// Where the keys that are not at their defaults were set.
-#[derive(Debug, Clone, Default)]
-struct Given {
-    places: BTreeMap<&'static str, String>,
-}
 
 /// One setting as it stands.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
@@ -50,67 +47,27 @@ impl Settings {
             key: key.name,
             description: key.description,
             value: (key.show)(self),
-            source: self.given.places.get(key.name).cloned(),
+            source: self.given.get(key.name).map(|given| given.place.clone()),
         })
     }
 
-    /// Sets one key; a blank value restores its default. `place` says where it came from.
-    pub fn set(&mut self, key: &str, value: &str, place: &str) -> Result<(), SettingsError> {
-        if !self.set_known(key.trim(), value, place)? {
-            let hint = suggestion(key).unwrap_or_default();
-            tracing::warn!("{place}: the key {key:?} has no effect{hint}");
-        }
-        Ok(())
-    }
-
-    /// Sets the keys in the text of a `nifi.properties` file. Those that only NiFi knows are
-    /// passed over.
-    pub fn read_properties(&mut self, file_name: &str, text: &str) -> Result<(), SettingsError> {
-        let place = |line: Option<usize>| match line {
-            Some(line) => format!("{file_name}:{line}"),
-            None => file_name.to_owned(),
-        };
-        let text = text.trim_start_matches('\u{feff}');
-        let utf8 = encoding_rs::UTF_8;
-        for line in java_properties::PropertiesIter::new_with_encoding(text.as_bytes(), utf8) {
-            let line = line.map_err(|cause| SettingsError {
-                place: place(cause.line_number()),
-                problem: cause.to_string(),
-            })?;
-            let place = place(Some(line.line_number()));
-            if let java_properties::LineContent::KVPair(key, value) = line.consume_content()
-                && !self.set_known(&key, &value, &place)?
-                && let Some(hint) = suggestion(&key)
-            {
-                tracing::warn!("{place}: the key {key:?} has no effect{hint}");
-            }
-        }
-        Ok(())
-    }
-
-    fn set_known(&mut self, key: &str, value: &str, place: &str) -> Result<bool, SettingsError> {
-        let refuse = |problem| SettingsError { place: place.to_owned(), problem };
-        if key == SWAP_THRESHOLD {
-            let successor = keys::SWAP_BUDGET;
-            tracing::warn!("{place}: {key} is ignored; queues swap by size, set by {successor}");
-        } else if let Some(known) = keys::ALL.iter().find(|known| known.name == key) {
-            (known.set)(self, value.trim()).map_err(|cause| refuse(format!("{key}: {cause}")))?;
-            match value.trim() {
-                "" => self.given.places.remove(known.name),
-                _ => self.given.places.insert(known.name, place.to_owned()),
-            };
-        } else if key.starts_with("stoplog.") {
-            let hint = suggestion(key).unwrap_or_default();
-            return Err(refuse(format!("there is no setting {key:?}{hint}")));
-        } else {
-            return Ok(false);
-        }
-        Ok(true)
-    }
-
-    /// Refuses settings that are out of range or contradict each other.
+    /// Refuses the first of the [`problems`](Self::problems).
     pub fn check(&self) -> Result<(), SettingsError> {
-        let refuse = |key: &str, problem| Err(SettingsError { place: key.to_owned(), problem });
+        self.problems().next().map_or(Ok(()), Err)
+    }
+
+    /// Why no node may start with these settings: they ask for protection that it cannot give, are
+    /// out of range, contradict each other, or point at NiFi's own repositories.
+    pub fn problems(&self) -> impl Iterator<Item = SettingsError> {
+        let ranges = self.check_ranges().err();
+        self.missing_protections().chain(ranges).chain(self.foreign_repositories())
+    }
+
+    fn check_ranges(&self) -> Result<(), SettingsError> {
+        let refuse = |key: &str, problem| {
+            let source = self.given.get(key).map(|given| format!("{}: ", given.place));
+            Err(SettingsError { place: source.unwrap_or_default() + key, problem })
+        };
         let (budget, attributes) = (self.memory_budget, self.max_attributes_size);
         let journals = DataSize::from_kb(4)..=DataSize::from_gb(1024);
         if !journals.contains(&self.max_journal_size) {
@@ -170,13 +127,4 @@ impl Settings {
         let total = self.max_flowfile_size.map(DataSize::bytes);
         SizeLimits { attributes: self.max_attributes_size.bytes(), total }
     }
-}
-
-/// The end of a message about an unknown key, if a known one is a slip of the hand away.
-fn suggestion(unknown: &str) -> Option<String> {
-    let distance = |key: &table::Key| strsim::damerau_levenshtein(key.name, unknown);
-    let near = keys::ALL.iter().filter(|key| key.name.len().abs_diff(unknown.len()) <= 2);
-    // NiFi's own `https` keys are one letter from its `http` ones.
-    let near = near.filter(|key| distance(key) <= 2 && !unknown.contains(".https."));
-    Some(format!("; did you mean {}?", near.min_by_key(|key| distance(key))?.name))
 }

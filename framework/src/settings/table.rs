@@ -91,7 +91,7 @@ macro_rules! values {
 }
 
 values! {
-    DataSize, TimePeriod, String => |_, cause| format!("{cause}");
+    DataSize, TimePeriod => |_, cause| format!("{cause}");
     u16, u32, u64, usize => not_a_number;
 }
 
@@ -112,9 +112,25 @@ impl Value for bool {
     }
 }
 
+impl Value for String {
+    fn read(text: &str) -> Result<Self, String> {
+        if text.contains("${") {
+            Err(format!("{text:?} holds a placeholder that nothing has filled in"))
+        } else if text.starts_with(['"', '\'']) && text.ends_with(['"', '\'']) {
+            Err(format!("{text} must be written without quotes"))
+        } else {
+            Ok(text.to_owned())
+        }
+    }
+
+    fn show(&self) -> Option<String> {
+        Some(self.clone())
+    }
+}
+
 impl Value for PathBuf {
     fn read(text: &str) -> Result<Self, String> {
-        Ok(text.into())
+        String::read(text).map(Self::from)
     }
 
     fn show(&self) -> Option<String> {

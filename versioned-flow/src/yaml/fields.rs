@@ -16,7 +16,8 @@ use crate::tree::{Body, Entry, Node};
 use crate::wording::{Quoted, did_you_mean};
 
 pub(crate) struct Field<T> {
-    name: &'static str,
+    pub name: &'static str,
+    pub schema: fn() -> serde_json::Value,
     read: fn(&mut T, &Node<'_>, &mut Report),
     /// The value in the first, unless there is a second that has the same.
     write: fn(&T, Option<&T>) -> Option<Value>,
@@ -37,6 +38,7 @@ macro_rules! records {
             const NOUN: &str = $noun;
             const FIELDS: &[Field<Self>] = &[$(Field {
                 name: $name,
+                schema: || super::schema::of_member(|record: &Self| &record.$member),
                 read: |record, node, report| record.$member.update(node, report),
                 write: |it, default| {
                     let differs = default.is_none_or(|default| it.$member != default.$member);

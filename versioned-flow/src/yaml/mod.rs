@@ -12,6 +12,7 @@ mod load;
 mod read;
 mod resolve;
 mod scanner;
+mod schema;
 mod values;
 mod write;
 
@@ -19,4 +20,5 @@ pub(crate) use fields::{CHILDREN, Record, has_field};
 pub(crate) use limits::{MAX_DEPTH, too_deep};
 pub(crate) use load::load;
 pub(crate) use read::read;
+pub use schema::json_schema;
 pub use write::write_yaml;

@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod diff;
 mod limits;
+mod lint;
 mod messages;
 mod nifi;
 mod parameters;

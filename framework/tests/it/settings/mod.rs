@@ -1,4 +1,14 @@
+mod files;
+mod nifi;
+
 use stoplog_framework::Settings;
+
+fn read(content: impl AsRef<[u8]>) -> Result<Settings, String> {
+    let mut settings = Settings::new("/data");
+    settings.disk = stoplog_storage::sim::SimDisk::new(0).disk();
+    let checked = settings.read_properties("n.properties", content).and_then(|()| settings.check());
+    checked.map(|()| settings).map_err(|error| error.to_string())
+}
 
 #[test]
 fn the_manual_lists_every_key() {
