@@ -7,7 +7,7 @@ use stoplog_repository_wal::WalError;
 use stoplog_storage::StorageError;
 use stoplog_swap::SwapError;
 
-use crate::SettingsError;
+use crate::{SecretsError, SettingsError};
 
 /// Why a node could not be opened, or its repositories could not do something.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -26,6 +26,8 @@ pub enum NodeError {
     Content(#[from] ContentError),
     #[error(transparent)]
     Decode(#[from] DecodeError),
+    #[error(transparent)]
+    Secrets(#[from] SecretsError),
     #[error("the stored flow cannot be read: {0}")]
     StoredFlow(Arc<serde_json::Error>),
     #[error("cannot start a thread: {0}")]

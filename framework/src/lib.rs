@@ -35,6 +35,7 @@ pub mod offline;
 pub mod repository;
 mod run;
 mod scheduler;
+mod secrets;
 mod session;
 mod settings;
 mod status;
@@ -45,6 +46,8 @@ pub use node::Node;
 pub use settings::{
     IgnoredKey, SecretSetting, Setting, Settings, SettingsError, Survey, SurveyedVolume,
 };
+pub use secrets::SecretsError;
+pub use settings::{SensitiveAlgorithm, SensitiveKey};
 pub use status::{
     ConnectionStatus, HeldStatus, NodeStatus, ProcessorState, ProcessorStatus, VolumeStatus,
 };

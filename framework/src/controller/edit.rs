@@ -1,7 +1,7 @@
 //! The edits of which every change to a flow consists, be it from a file or from a caller.
 
 use foldhash::HashSet;
-use stoplog_api::flow::{Component, FlowSnapshot, ScheduledState};
+use stoplog_api::flow::{Component, FlowSnapshot, ScheduledState, VersionedParameterContext};
 
 use super::flow::{Flow, Part};
 use crate::EditError;
@@ -19,6 +19,12 @@ pub enum Edit {
     Start(String),
     /// Stops one, once its tasks have returned.
     Stop(String),
+    /// Adds a parameter context, or changes the one with its name, and reads its files again.
+    /// What uses a parameter whose value changes is restarted. A sensitive parameter that is given
+    /// no value keeps the one that it has.
+    PutParameterContext(Box<VersionedParameterContext>),
+    /// Removes the parameter context with this name, which no group or context may be using.
+    RemoveParameterContext(String),
 }
 
 /// What [`Node::apply`](crate::Node::apply) may do that it otherwise refuses.
@@ -30,7 +36,7 @@ pub struct ApplyOptions {
     pub allow_orphans: bool,
 }
 
-/// How many components [`Node::apply`](crate::Node::apply) has added, changed and removed.
+/// How many components and parameter contexts [`Node::apply`](crate::Node::apply) has added, changed and removed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Applied {
@@ -45,8 +51,13 @@ impl Edit {
         Self::Put(Box::new(component))
     }
 
+    /// An [`Edit::PutParameterContext`].
+    pub fn put_context(context: VersionedParameterContext) -> Self {
+        Self::PutParameterContext(Box::new(context))
+    }
+
     pub(super) fn changes_the_design(&self) -> bool {
-        matches!(self, Self::Put(_) | Self::Remove(_))
+        !matches!(self, Self::Start(_) | Self::Stop(_))
     }
 }
 
@@ -101,14 +112,42 @@ impl Flow {
                 }
                 Part { revision, started, ..Part::clone(part) }
             }
+            Edit::PutParameterContext(context) => {
+                self.head.rest.parameter_contexts.insert(context.name.clone(), *context);
+                return Ok(());
+            }
+            Edit::RemoveParameterContext(name) => return self.remove_context(&name),
         };
         self.set(part);
         Ok(())
     }
 
-    /// The edits that turn this flow into the one with these components.
-    pub(super) fn edits_towards(&self, components: &[Component]) -> (Vec<Edit>, Applied) {
+    fn remove_context(&mut self, name: &String) -> Result<(), EditError> {
+        let removed = self.head.rest.parameter_contexts.remove(name);
+        removed.ok_or_else(|| not_found("parameter context", name))?;
+        let groups = self.present().filter(|part| {
+            matches!(&part.component, Component::Group(it) if it.parameter_context_name.as_ref() == Some(name))
+        });
+        let groups = groups.map(|part| format!("the process group {:?}", self.label(part)));
+        let heirs = self.head.rest.parameter_contexts.values();
+        let heirs = heirs.filter(|context| context.inherited_parameter_contexts.contains(name));
+        let users = groups.chain(heirs.map(|it| format!("the parameter context {:?}", it.name)));
+        let refusals: Vec<_> = users.map(|user| format!("{user} uses {name:?}")).collect();
+        if refusals.is_empty() { Ok(()) } else { Err(EditError::Invalid(refusals)) }
+    }
+
+    /// The edits that give this flow these components, and all that a file with them changes.
+    pub(super) fn edits_towards(
+        &self,
+        components: &[Component],
+        rest: &FlowSnapshot,
+    ) -> (Vec<Edit>, Applied) {
         let (mut edits, mut applied) = (Vec::new(), Applied::default());
+        let (old, new) = (&self.head.rest.parameter_contexts, &rest.parameter_contexts);
+        applied.removed = old.keys().filter(|name| !new.contains_key(*name)).count();
+        applied.added = new.keys().filter(|name| !old.contains_key(*name)).count();
+        applied.changed =
+            new.iter().filter(|(name, it)| old.get(*name).is_some_and(|old| old != *it)).count();
         let wanted: HashSet<_> = components.iter().map(Component::identifier).collect();
         for part in self.present().filter(|part| !wanted.contains(part.component.identifier())) {
             applied.removed += 1;
@@ -130,10 +169,4 @@ impl Flow {
 pub(super) fn starts(components: &[Component]) -> impl Iterator<Item = Edit> {
     let enabled = components.iter().filter(|component| is_disabled(component) == Some(false));
     enabled.map(|component| Edit::Start(component.identifier().to_owned()))
-}
-
-/// Tells one flow from another, however their files are laid out or commented.
-pub(super) fn digest(flow: &FlowSnapshot) -> String {
-    let json = serde_json::to_vec(flow).unwrap_or_default();
-    uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, &json).to_string()
 }

@@ -2,8 +2,11 @@
 
 mod edit;
 mod flow;
+mod plan;
+mod recipe;
 mod reconcile;
-mod services;
+mod sealing;
+mod sources;
 mod topology;
 
 use std::collections::BTreeMap;
@@ -12,27 +15,28 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use stoplog_api::flow::{Component, FlowSnapshot};
-use stoplog_versioned_flow::Problem;
 
 use crate::engine::Engine;
 use crate::repository::Transaction;
 use crate::run::Run;
 use crate::scheduler::TaskHandle;
+use crate::secrets::Keyring;
 use crate::{EditError, NodeError};
 pub(crate) use edit::is_disabled;
 pub use edit::{Applied, ApplyOptions, Edit};
 use flow::Head;
 pub(crate) use flow::{Flow, Part};
-use services::{Recipe, Services};
-
-/// Why each of these components cannot start, by identifier.
-type Problems = HashMap<String, Vec<String>>;
+use plan::{Plan, Problems};
+use recipe::{Recipe, Recipes};
+use sealing::Sealer;
+use sources::Sources;
 
 /// The flow and what runs of it, at one moment.
 #[derive(Clone, Default)]
 pub(crate) struct Live {
     pub(crate) flow: Arc<Flow>,
     pub(crate) problems: Arc<Problems>,
+    recipes: Arc<Recipes>,
     runs: BTreeMap<u32, (Arc<Run>, Arc<Recipe>)>,
 }
 
@@ -48,30 +52,71 @@ impl Live {
 
 pub(crate) struct Controller {
     engine: Arc<Engine>,
-    services: Arc<Services>,
     /// Read without waiting for an edit, which may be waiting for a processor.
     live: RwLock<Arc<Live>>,
     editor: Mutex<Editor>,
 }
 
-#[derive(Default)]
 struct Editor {
     /// Nothing runs before the node is resumed, or after it is shut down.
     running: bool,
     sweepers: HashMap<u32, TaskHandle>,
+    keyring: Keyring,
+    sources: Sources,
+}
+
+/// What a caller's edits must be, beyond holding together. A file is taken as it is.
+#[derive(Default)]
+struct Demands {
+    /// Components that must be valid.
+    starts: Vec<String>,
+    /// Parameter contexts that must be flawless.
+    contexts: Vec<String>,
 }
 
 impl Controller {
-    pub(crate) fn new(engine: Arc<Engine>, mut flow: Flow) -> Self {
-        if !engine.settings.auto_resume {
+    pub(crate) fn new(engine: Arc<Engine>, stored: Flow) -> Result<Self, NodeError> {
+        let (keyring, (sweepers, sources)) = (Keyring::new(&engine.settings), Default::default());
+        let editor = Mutex::new(Editor { running: false, sweepers, keyring, sources });
+        let controller = Self { engine, live: RwLock::default(), editor };
+        let mut editor = controller.editor.lock();
+        let mut flow = controller.under_current_key(&mut editor, stored)?;
+        if !controller.engine.settings.auto_resume {
             let started: Vec<_> = flow.present().filter(|part| part.started).cloned().collect();
             started.iter().for_each(|part| flow.set(Part { started: false, ..Part::clone(part) }));
         }
-        let problems = describe(&flow, &validate(&flow, &engine));
-        let (services, live, editor) = Default::default();
-        let controller = Self { engine, services, live, editor };
-        controller.reconcile(&mut controller.editor.lock(), Arc::new(flow), Arc::new(problems));
-        controller
+        let (plan, _) =
+            Plan::new(flow, &[], &Recipes::default(), (&mut editor, &controller.engine))?;
+        controller.reconcile(&mut editor, plan);
+        drop(editor);
+        Ok(controller)
+    }
+
+    fn sealer<'a>(&'a self, editor: &'a mut Editor) -> Sealer<'a> {
+        Sealer { keyring: &mut editor.keyring, registry: &self.engine.registry }
+    }
+
+    /// Moves the secrets to the current key, and says so if there are some that no key opens.
+    fn under_current_key(&self, editor: &mut Editor, stored: Flow) -> Result<Flow, NodeError> {
+        let (flow, closed) = self.sealer(editor).renewed(&stored)?;
+        let key = editor.keyring.origin();
+        if closed > 0 {
+            tracing::error!(
+                "{closed} of the flow's sensitive values cannot be decrypted with {key}. They are \
+                 kept as they are, and what needs them does not start. Set \
+                 nifi.sensitive.props.key to the key that they had, or give the values again"
+            );
+        }
+        if (&flow.head, &flow.parts) == (&stored.head, &stored.parts) {
+            return Ok(stored);
+        }
+        // A node on a full volume must still open, in order to drain.
+        if let Err(cause) = self.store(&flow, &stored) {
+            tracing::warn!("the flow's sensitive values stay under their former key: {cause}");
+            return Ok(stored);
+        }
+        tracing::info!("the flow's sensitive values are now encrypted with {key}");
+        Ok(flow)
     }
 
     pub(crate) fn live(&self) -> Arc<Live> {
@@ -82,17 +127,30 @@ impl Controller {
     pub(crate) fn set_running(&self, running: bool) {
         let (mut editor, live) = (self.editor.lock(), self.live());
         editor.running = running;
-        self.reconcile(&mut editor, Arc::clone(&live.flow), Arc::clone(&live.problems));
+        let Live { flow, problems, recipes, .. } = Live::clone(&live);
+        self.reconcile(&mut editor, Plan { flow, problems, recipes });
         if !running {
             self.await_stops(live.runs());
+            live.recipes.values().for_each(|recipe| recipe.disable());
         }
     }
 
-    pub(crate) fn edit(&self, edits: Vec<Edit>) -> Result<(), EditError> {
+    pub(crate) fn edit(&self, mut edits: Vec<Edit>) -> Result<(), EditError> {
         let mut editor = self.editor.lock();
-        let mut flow = Flow::clone(&self.live().flow);
+        let (mut flow, mut demands) = (Flow::clone(&self.live().flow), Demands::default());
         flow.head.edited |= edits.iter().any(Edit::changes_the_design);
-        self.commit(&mut editor, flow, edits)
+        for edit in &mut edits {
+            self.sealer(&mut editor).edit(edit, &flow).map_err(NodeError::from)?;
+            match edit {
+                Edit::Start(identifier) => demands.starts.push(identifier.clone()),
+                Edit::PutParameterContext(context) => {
+                    editor.sources.forget(context);
+                    demands.contexts.push(context.name.clone());
+                }
+                _ => {}
+            }
+        }
+        self.commit(&mut editor, flow, edits, &demands)
     }
 
     pub(crate) fn apply(
@@ -100,21 +158,21 @@ impl Controller {
         mut file: FlowSnapshot,
         options: ApplyOptions,
     ) -> Result<Applied, EditError> {
-        let (mut editor, live) = (self.editor.lock(), self.live());
-        let (mut flow, digest) = (Flow::clone(&live.flow), Some(edit::digest(&file)));
-        let flow_contents = std::mem::take(&mut file.flow_contents);
-        let mut components = FlowSnapshot { flow_contents, ..Default::default() }.into_components();
-        let (mut edits, mut applied) = flow.edits_towards(&components);
-        if flow.head.applied == digest && flow.head.edited && !options.overwrite_edits {
+        let mut editor = self.editor.lock();
+        let mut flow = Flow::clone(&self.live().flow);
+        let (digest, mut components) =
+            self.sealer(&mut editor).file(&mut file, &flow).map_err(NodeError::from)?;
+        let (mut edits, mut applied) = flow.edits_towards(&components, &file);
+        let keeps_edits = flow.head.edited && !options.overwrite_edits;
+        if keeps_edits && flow.head.applied.as_ref() == Some(&digest) {
             // The file has not changed, so the edits that were made on the node stand.
             (edits, applied) = Default::default();
             let as_edited = |c: &Component| Some(flow.get(c.identifier())?.component.clone());
             components = components.iter().filter_map(as_edited).collect();
-            components.retain(|component| !live.problems.contains_key(component.identifier()));
-        } else if flow.head.edited && !edits.is_empty() && !options.overwrite_edits {
+        } else if keeps_edits && applied != Applied::default() {
             return Err(EditError::WouldDiscardEdits);
         } else {
-            (flow.head.applied, flow.head.edited, flow.head.rest) = (digest, false, file);
+            (flow.head.applied, flow.head.edited, flow.head.rest) = (Some(digest), false, file);
         }
         let stranded = edits.iter().filter_map(|edit| match edit {
             Edit::Remove(identifier) => self.holdings(&flow, flow.get(identifier)?),
@@ -124,8 +182,10 @@ impl Controller {
         if !stranded.is_empty() && !options.allow_orphans {
             return Err(EditError::WouldStrand(stranded));
         }
+        // One that is invalid is started too, and runs as soon as it has what it lacks.
         edits.extend(edit::starts(&components));
-        self.commit(&mut editor, flow, edits)?;
+        editor.sources = Sources::default();
+        self.commit(&mut editor, flow, edits, &Demands::default())?;
         Ok(applied)
     }
 
@@ -147,24 +207,12 @@ impl Controller {
         editor: &mut Editor,
         mut flow: Flow,
         edits: Vec<Edit>,
+        demands: &Demands,
     ) -> Result<(), EditError> {
-        let earlier = Arc::clone(&self.live().flow);
+        let live = self.live();
+        let earlier = &*live.flow;
         flow.head.revision += 1;
-        let mut to_start = Vec::new();
-        for edit in edits {
-            if let Edit::Start(identifier) = &edit {
-                to_start.push(identifier.clone());
-            }
-            flow.edit(edit, &earlier)?;
-        }
-        let found = validate(&flow, &self.engine);
-        let problems = describe(&flow, &found);
-        let structural = found.iter().filter(|problem| problem.is_structural());
-        let mut refusals: Vec<_> = structural.map(|problem| sentence(&flow, problem)).collect();
-        refusals.extend(to_start.iter().filter_map(|id| problems.get(id)).flatten().cloned());
-        if !refusals.is_empty() {
-            return Err(EditError::Invalid(refusals));
-        }
+        edits.into_iter().try_for_each(|edit| flow.edit(edit, earlier))?;
         if !editor.running {
             // Only now is it certain that no process session has anything on its way to them.
             let removed = flow.parts.values().filter(|part| part.removed_as.is_some());
@@ -172,44 +220,35 @@ impl Controller {
             let empty: Vec<_> = empty.map(|part| part.number).collect();
             empty.into_iter().for_each(|number| flow.forget(number));
         }
-
         let revision = earlier.head.revision;
-        if (Head { revision, ..flow.head.clone() }) == earlier.head && flow.parts == earlier.parts {
-            return Ok(());
+        let is_same =
+            (Head { revision, ..flow.head.clone() }) == earlier.head && flow.parts == earlier.parts;
+        if is_same {
+            // Nothing is stored, but a parameter's file may have changed.
+            flow = earlier.clone();
         }
-        let mut transaction = Transaction::default();
-        flow.write(&earlier, &mut transaction)?;
-        let position = self.engine.commit(&mut transaction)?;
-        self.engine.repository.journal().sync_to(position).map_err(NodeError::from)?;
-        self.reconcile(editor, Arc::new(flow), Arc::new(problems));
+        let (plan, mut refusals) =
+            Plan::new(flow, &demands.contexts, &live.recipes, (editor, &self.engine))?;
+        refusals.extend(
+            demands.starts.iter().filter_map(|it| plan.problems.get(it)).flatten().cloned(),
+        );
+        if !refusals.is_empty() {
+            return Err(EditError::Invalid(refusals));
+        }
+        if !is_same {
+            self.store(&plan.flow, earlier)?;
+        }
+        let running = live.runs().filter(|run| !run.is_stopping_or_stopped());
+        let stopped = running.filter_map(|run| plan.problems.get(&*run.identifier)).flatten();
+        stopped.for_each(|problem| tracing::warn!("stopped: {problem}"));
+        self.reconcile(editor, plan);
         Ok(())
     }
-}
 
-fn validate(flow: &Flow, engine: &Engine) -> Vec<Problem> {
-    if flow.present().next().is_none() {
-        return Vec::new();
-    }
-    // The engine fills in no parameters.
-    let surroundings = stoplog_versioned_flow::Surroundings::default();
-    let components = flow.present().map(|part| &part.component);
-    stoplog_versioned_flow::validate(components, &surroundings, &engine.registry)
-}
-
-fn describe(flow: &Flow, problems: &[Problem]) -> Problems {
-    let mut by_component = Problems::default();
-    for problem in problems {
-        if let Some(identifier) = problem.invalidates() {
-            by_component.entry(identifier.to_owned()).or_default().push(sentence(flow, problem));
-        }
-    }
-    by_component
-}
-
-fn sentence(flow: &Flow, Problem { component, message, suggestion, .. }: &Problem) -> String {
-    let label = flow.known(component).map_or_else(|| component.clone(), |part| flow.label(part));
-    match suggestion {
-        Some(suggestion) => format!("{label}: {message}; {suggestion}"),
-        None => format!("{label}: {message}"),
+    fn store(&self, flow: &Flow, earlier: &Flow) -> Result<(), NodeError> {
+        let mut transaction = Transaction::default();
+        flow.write(earlier, &mut transaction)?;
+        let position = self.engine.commit(&mut transaction)?;
+        Ok(self.engine.repository.journal().sync_to(position)?)
     }
 }

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use stoplog_api::flow::Component;
 
-use super::services::Recipe;
 use super::topology::{Topology, connection_settings};
-use super::{Controller, Editor, Flow, Live, Part, Problems};
+use super::{Controller, Editor, Flow, Live, Part, Plan, Recipe};
 use crate::clock;
 use crate::connection::Sweeper;
 use crate::run::{Run, RunConfig};
@@ -17,20 +16,19 @@ use crate::run::{Run, RunConfig};
 const START_PATIENCE: Duration = Duration::from_secs(2);
 
 impl Controller {
-    pub(super) fn reconcile(&self, editor: &mut Editor, flow: Arc<Flow>, problems: Arc<Problems>) {
-        let engine = &self.engine;
-        let should_run = |part: &&Arc<Part>| {
-            let started = part.started || matches!(part.component, Component::Funnel(_));
-            editor.running && started && !problems.contains_key(part.component.identifier())
-        };
-        let recipe = |part: &Part| Recipe::of(&flow, part.component.identifier(), &engine.registry);
-        let wanted = flow.present().filter(should_run).filter_map(|p| Some((p.number, recipe(p)?)));
+    pub(super) fn reconcile(&self, editor: &mut Editor, Plan { flow, problems, recipes }: Plan) {
+        let (engine, earlier) = (&self.engine, self.live());
+        let runnable =
+            flow.present().filter(|it| editor.running && it.component.as_end().is_some());
+        let recipe = |part: &Part| recipes.get(part.component.identifier()).cloned();
+        let wanted = runnable.filter_map(|part| Some((part.number, recipe(part)?)));
         let wanted: BTreeMap<_, _> = wanted.collect();
 
         // One that is only stopped may take its time. One that is replaced or removed may not.
-        let mut runs = self.live().runs.clone();
+        let mut runs = earlier.runs.clone();
         let outdated = runs.extract_if(.., |number, (run, recipe)| {
-            let current = wanted.get(number) == Some(recipe) && !run.is_stopping_or_stopped();
+            let current = wanted.get(number).is_some_and(|it| Arc::ptr_eq(it, recipe))
+                && !run.is_stopping_or_stopped();
             if !current {
                 run.stop();
             }
@@ -39,6 +37,11 @@ impl Controller {
         });
         let outdated: Vec<_> = outdated.map(|(_, (run, _))| run).collect();
         self.await_stops(outdated.iter());
+        for (identifier, recipe) in earlier.recipes.iter() {
+            if !recipes.get(identifier).is_some_and(|it| Arc::ptr_eq(it, recipe)) {
+                recipe.disable();
+            }
+        }
         self.configure_connections(editor, &flow);
 
         let mut started = Vec::new();
@@ -53,7 +56,7 @@ impl Controller {
             *run.account.quotas.lock() = topology.quotas(*number);
             run.rewire(topology.wiring(*number, &run.config));
         }
-        *self.live.write() = Arc::new(Live { flow, problems, runs });
+        *self.live.write() = Arc::new(Live { flow, problems, recipes, runs });
         let deadline = clock::after(START_PATIENCE);
         started.iter().for_each(|(_, (run, _))| run.await_start(deadline));
     }
@@ -78,10 +81,12 @@ impl Controller {
     }
 
     fn new_run(&self, number: u32, recipe: &Arc<Recipe>) -> Option<Arc<Run>> {
-        let config = RunConfig::of(&recipe.component, &self.engine.registry)?;
-        let (services, engine, own) = (self.services.clone(), self.engine.clone(), recipe.clone());
-        let configure = Box::new(move || services.configure(&own, &engine.registry));
-        let names = (number, recipe.component.identifier(), recipe.label.clone());
+        let component = &recipe.bound.component;
+        let mut config = RunConfig::of(component, &self.engine.registry)?;
+        config.start = recipe.redactor.guard(config.start);
+        let (engine, own) = (self.engine.clone(), recipe.clone());
+        let configure = Box::new(move || own.configure(&engine.registry));
+        let names = (number, component.identifier(), recipe.label.clone());
         Some(Run::new(&self.engine, names, config, configure))
     }
 

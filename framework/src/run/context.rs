@@ -8,11 +8,13 @@ use std::time::Duration;
 use stoplog_api::flow::PropertyValues;
 use stoplog_api::{
     ComponentContext, FlowFile, LogLevel, ProcessContext, ProcessError, ProcessSession, Properties,
-    PropertyKind, PropertyValue, ServiceHandle, SizeLimits,
+    PropertyDescriptor, PropertyKind, PropertyValue, ServiceHandle, SizeLimits,
 };
 use stoplog_expression::Template;
+use stoplog_versioned_flow::Bound;
 
 use super::{Intake, Run};
+use crate::secrets::Redactor;
 use crate::session::Session;
 
 type Named<T> = Vec<(String, T)>;
@@ -22,36 +24,39 @@ type Named<T> = Vec<(String, T)>;
 pub(crate) struct Configuration {
     identifier: String,
     label: String,
+    redactor: Redactor,
     declared: Named<Arc<dyn PropertyValue>>,
     dynamic: Named<Arc<dyn PropertyValue>>,
     services: Named<ServiceHandle>,
 }
 
 impl Configuration {
+    /// `values` are those of `bound`.
     pub(crate) fn new(
-        (identifier, label): (&str, &str),
-        properties: &Properties,
-        values: &PropertyValues,
+        (label, redactor): (&str, &Redactor),
+        bound: &Bound,
+        (properties, values): (Properties, &PropertyValues),
         mut enable: impl FnMut(&str) -> Result<ServiceHandle, ProcessError>,
     ) -> Result<Self, ProcessError> {
-        let mut configuration =
-            Self { identifier: identifier.to_owned(), label: label.to_owned(), ..Self::default() };
+        let mut configuration = Self {
+            identifier: bound.component.identifier().to_owned(),
+            label: label.to_owned(),
+            redactor: redactor.clone(),
+            ..Self::default()
+        };
         for property in properties.declared {
-            let set = values.iter().find(|(name, _)| property.is_named(name)).map(|(_, text)| text);
-            let Some(text) = set.or(property.default) else { continue };
-            let text = match property.kind {
-                PropertyKind::Service(_) => {
-                    configuration.services.push((property.name.to_owned(), enable(text)?));
-                    Cow::from(text)
-                }
-                PropertyKind::Boolean if !text.contains("${") => text.trim().to_lowercase().into(),
-                PropertyKind::Integer(..) => text.trim().into(),
-                _ => text.into(),
-            };
-            configuration.declared.push(compile(property.name, &text, property.expressions)?);
+            let PropertyDescriptor { name, kind, expressions, .. } = *property;
+            let Some(text) = values.get(name).or(property.default) else { continue };
+            if let PropertyKind::Service(_) = kind {
+                configuration.services.push((name.to_owned(), enable(text)?));
+            }
+            let value =
+                if expressions { compile(name, text, kind, bound)? } else { literal(text, kind) };
+            configuration.declared.push((name.to_owned(), value));
         }
         for (name, text) in values.iter().filter(|(name, _)| properties.find(name).is_none()) {
-            configuration.dynamic.push(compile(name, text, true)?);
+            let value = compile(name, text, PropertyKind::Text, bound)?;
+            configuration.dynamic.push((name.to_owned(), value));
         }
         Ok(configuration)
     }
@@ -60,16 +65,23 @@ impl Configuration {
 fn compile(
     name: &str,
     text: &str,
-    expressions: bool,
-) -> Result<(String, Arc<dyn PropertyValue>), ProcessError> {
-    let value: Arc<dyn PropertyValue> = match expressions {
-        true => {
-            let template = Template::compile(text).map_err(|e| ProcessError::property(name, e))?;
-            Arc::new(Expression { name: name.to_owned(), template })
-        }
-        false => Arc::new(Literal(text.to_owned())),
-    };
-    Ok((name.to_owned(), value))
+    kind: PropertyKind,
+    bound: &Bound,
+) -> Result<Arc<dyn PropertyValue>, ProcessError> {
+    let template =
+        Template::compile_with(text, bound).map_err(|cause| ProcessError::property(name, cause))?;
+    Ok(match template.constant() {
+        Some(text) => literal(text, kind),
+        None => Arc::new(Expression { name: name.to_owned(), template }),
+    })
+}
+
+fn literal(text: &str, kind: PropertyKind) -> Arc<dyn PropertyValue> {
+    Arc::new(Literal(match kind {
+        PropertyKind::Boolean => text.trim().to_lowercase(),
+        PropertyKind::Integer(..) => text.trim().to_owned(),
+        _ => text.to_owned(),
+    }))
 }
 
 struct Literal(String);
@@ -125,6 +137,8 @@ impl ComponentContext for Configuration {
 
     fn log(&self, level: LogLevel, message: &dyn Display) {
         let label = &self.label;
+        // Written out only if the level is logged.
+        let message = std::fmt::from_fn(|f| f.write_str(&self.redactor.text(message)));
         match level {
             LogLevel::Trace => tracing::trace!("{label}: {message}"),
             LogLevel::Debug => tracing::debug!("{label}: {message}"),
@@ -159,7 +173,9 @@ impl ComponentContext for RunContext {
 
     fn log(&self, level: LogLevel, message: &dyn Display) {
         match level {
-            LogLevel::Warn | LogLevel::Error => self.run.complain(level, message),
+            LogLevel::Warn | LogLevel::Error => {
+                self.run.complain(level, &self.configuration.redactor.text(message))
+            }
             _ => self.configuration.log(level, message),
         }
     }

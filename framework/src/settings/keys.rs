@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use stoplog_api::{DataSize, SizeLimits, TimePeriod};
 
 use super::table::settings;
+use super::{SensitiveAlgorithm, SensitiveKey};
 
 pub(super) const SWAP_BUDGET: &str = "nifi.queue.metadata.heap.swap.budget";
 pub(super) const MAX_JOURNAL: &str = "nifi.flowfile.repository.checkpoint.max.journal.size";
@@ -54,6 +55,11 @@ settings! {
     "nifi.flowcontroller.graceful.shutdown.period" => shutdown_grace: TimePeriod = TimePeriod::from_secs(10),
     /// Whether what was running when the node stopped runs again when it starts.
     "nifi.flowcontroller.autoResumeState" => auto_resume: bool = true,
+
+    /// What sensitive values are encrypted with, of 12 characters or more; unset, a key that the node makes.
+    "nifi.sensitive.props.key" => sensitive_key: Option<SensitiveKey> = None,
+    /// How they are encrypted; or `NIFI_ARGON2_AES_GCM_256`.
+    "nifi.sensitive.props.algorithm" => sensitive_algorithm: SensitiveAlgorithm = SensitiveAlgorithm::Pbkdf2,
 
     /// The node's own address.
     "nifi.web.http.host" => web_host: String = "127.0.0.1".into(),

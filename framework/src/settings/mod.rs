@@ -4,6 +4,7 @@ mod keys;
 mod nifi;
 mod reading;
 mod survey;
+mod sensitive;
 mod table;
 
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ pub use keys::Settings;
 use reading::Given;
 pub use reading::IgnoredKey;
 pub use survey::{Survey, SurveyedVolume};
+pub use sensitive::{SensitiveAlgorithm, SensitiveKey};
 pub use table::SecretSetting;
 
 /// One setting as it stands.

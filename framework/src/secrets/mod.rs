@@ -1,0 +1,181 @@
+//! Keeps a flow's secrets encrypted on disk and out of messages.
+
+mod cipher;
+mod key_file;
+mod redactor;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+
+use stoplog_api::ExtensionRegistry;
+use stoplog_storage::StorageError;
+use stoplog_versioned_flow::sensitive::{Secrets, is_encrypted};
+
+use crate::Settings;
+use crate::settings::{SensitiveAlgorithm, SensitiveKey};
+use cipher::Cipher;
+use key_file::KeyFile;
+pub(crate) use redactor::Redactor;
+
+/// Why sensitive values cannot be encrypted or decrypted at all.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum SecretsError {
+    #[error("the key for sensitive values: {0}")]
+    Storage(#[from] StorageError),
+    #[error("{} holds no key of 12 or more characters; restore it, or move it away", .0.display())]
+    NotAKey(PathBuf),
+    #[error("cannot encrypt or decrypt sensitive values: {0}")]
+    Cipher(String),
+}
+
+impl SecretsError {
+    fn cipher(cause: impl ToString) -> Self {
+        Self::Cipher(cause.to_string())
+    }
+}
+
+/// A node's keys. It reads and derives nothing until it meets a secret.
+pub(crate) struct Keyring {
+    given: Option<SensitiveKey>,
+    algorithm: SensitiveAlgorithm,
+    file: KeyFile,
+    /// The first one seals. The others only open what was sealed before the settings changed.
+    keys: Vec<Key>,
+}
+
+struct Key {
+    password: String,
+    algorithm: SensitiveAlgorithm,
+    cipher: Option<Cipher>,
+}
+
+impl Key {
+    fn cipher(&mut self) -> Result<&Cipher, SecretsError> {
+        let cipher = self
+            .cipher
+            .take()
+            .map_or_else(|| Cipher::derive(&self.password, self.algorithm), Ok)?;
+        Ok(self.cipher.insert(cipher))
+    }
+}
+
+impl Keyring {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        Self {
+            given: settings.sensitive_key.clone(),
+            algorithm: settings.sensitive_algorithm,
+            file: KeyFile { disk: settings.disk.clone(), directory: settings.secrets_path() },
+            keys: Vec::new(),
+        }
+    }
+
+    /// Where the key that seals comes from, in words.
+    pub(crate) fn origin(&self) -> String {
+        let path = self.file.path();
+        match (&self.given, self.keys.is_empty()) {
+            (Some(_), _) => "the key in nifi.sensitive.props.key".to_owned(),
+            (None, false) => format!("the key in {}", path.display()),
+            (None, true) => format!("any key: none is set, and {} is missing", path.display()),
+        }
+    }
+
+    fn load(&mut self, may_create: bool) -> Result<(), SecretsError> {
+        if !self.keys.is_empty() {
+            return Ok(());
+        }
+        let given = self.given.iter().map(|key| key.expose().to_owned());
+        let mut passwords: Vec<_> = given.chain(self.file.read()?).collect();
+        if passwords.is_empty() && may_create {
+            passwords.push(self.file.create()?);
+        }
+        for algorithm in [self.algorithm, self.algorithm.other()] {
+            let key =
+                |password: &String| Key { password: password.clone(), algorithm, cipher: None };
+            self.keys.extend(passwords.iter().map(key));
+        }
+        Ok(())
+    }
+
+    /// The plain text and the place of the key that opened it, if one did.
+    fn try_keys(&mut self, sealed: &str) -> Result<Option<(String, usize)>, SecretsError> {
+        self.load(false)?;
+        for (place, key) in self.keys.iter_mut().enumerate() {
+            if let Some(plain) = key.cipher()?.open(sealed) {
+                return Ok(Some((plain, place)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The plain text of a value. One that no key opens stays as it is.
+    pub(crate) fn open_value(&mut self, value: &str) -> Result<String, SecretsError> {
+        let opened = if is_encrypted(value) { self.try_keys(value)? } else { None };
+        Ok(opened.map_or_else(|| value.to_owned(), |(plain, _)| plain))
+    }
+
+    /// A value under the current key. One that is so already, or that no key opens, stays as it is.
+    pub(crate) fn seal_value(&mut self, value: &str) -> Result<String, SecretsError> {
+        let plain = match is_encrypted(value) {
+            false => value.to_owned(),
+            true => match self.try_keys(value)? {
+                Some((plain, 1..)) => plain,
+                _ => return Ok(value.to_owned()),
+            },
+        };
+        self.load(true)?;
+        self.keys[0].cipher()?.seal(&plain)
+    }
+
+    /// A copy with its secrets in plain text.
+    pub(crate) fn opened<T: Secrets + Clone>(
+        &mut self,
+        item: &T,
+        registry: &ExtensionRegistry,
+    ) -> Result<T, SecretsError> {
+        rewritten(item, registry, |value| self.open_value(value))
+    }
+
+    /// A copy with its secrets sealed.
+    pub(crate) fn sealed<T: Secrets + Clone>(
+        &mut self,
+        item: &T,
+        registry: &ExtensionRegistry,
+    ) -> Result<T, SecretsError> {
+        rewritten(item, registry, |value| self.seal_value(value))
+    }
+
+    /// Seals what is to replace `stored`. Sealing gives another text each time, so if the two mean
+    /// the same it becomes `stored`, and is seen to be no change.
+    pub(crate) fn seal_like<T: Secrets + Clone + PartialEq>(
+        &mut self,
+        item: &mut T,
+        stored: Option<&T>,
+        registry: &ExtensionRegistry,
+    ) -> Result<(), SecretsError> {
+        *item = match stored {
+            Some(stored) if stored == item => return Ok(()),
+            Some(stored) if self.opened(stored, registry)? == self.opened(item, registry)? => {
+                stored.clone()
+            }
+            _ => self.sealed(item, registry)?,
+        };
+        Ok(())
+    }
+}
+
+fn rewritten<T: Secrets + Clone>(
+    item: &T,
+    registry: &ExtensionRegistry,
+    mut rewrite: impl FnMut(&str) -> Result<String, SecretsError>,
+) -> Result<T, SecretsError> {
+    let mut result = Ok(());
+    let mut copy = item.clone();
+    copy.rewrite_secrets(registry, &mut |value| {
+        result.as_ref().ok()?;
+        rewrite(value).map_err(|cause| result = Err(cause)).ok()
+    });
+    result.map(|()| copy)
+}
