@@ -50,6 +50,7 @@ impl NodeError {
     pub fn is_full(&self) -> bool {
         match self {
             Self::Storage(cause)
+            | Self::Secrets(SecretsError::Storage(cause))
             | Self::Journal(WalError::Storage(cause))
             | Self::Swap(SwapError::Storage(cause))
             | Self::Content(ContentError::Storage(cause) | ContentError::SyncFailed(cause)) => {

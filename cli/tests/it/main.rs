@@ -6,5 +6,6 @@ mod checks;
 mod import;
 #[cfg(target_os = "linux")]
 mod memory;
+mod parameters;
 mod place;
 mod run;

@@ -4,6 +4,7 @@
 
 mod editing;
 mod ordering;
+mod parameters;
 mod reclaim;
 mod scheduling;
 mod sessions;
