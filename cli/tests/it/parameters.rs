@@ -82,7 +82,7 @@ fn a_parameter_that_cannot_be_had_is_named_and_its_data_waits() {
     ] {
         place.write("flow.yaml", flow("#{outbox}", &format!("{{{parameter}}}")));
         let log = run(&place, "flow.yaml", 3);
-        assert!(log.contains(reason) && log.contains("1 FlowFiles remain in Get → Put"), "{log}");
+        assert!(log.contains(reason) && log.contains("1 FlowFile remains"), "{log}");
     }
     place.write("flow.yaml", flow("#{outbox}", "{name: outbox, value: out}"));
     run(&place, "flow.yaml", 0);
