@@ -75,21 +75,21 @@ struct Demands {
 }
 
 impl Controller {
-    pub(crate) fn new(engine: Arc<Engine>, stored: Flow) -> Result<Self, NodeError> {
+    pub(crate) fn new(engine: Arc<Engine>, stored: Flow) -> Self {
         let (keyring, (sweepers, sources)) = (Keyring::new(&engine.settings), Default::default());
         let editor = Mutex::new(Editor { running: false, sweepers, keyring, sources });
         let controller = Self { engine, live: RwLock::default(), editor };
         let mut editor = controller.editor.lock();
-        let mut flow = controller.under_current_key(&mut editor, stored)?;
+        let mut flow = controller.under_current_key(&mut editor, stored);
         if !controller.engine.settings.auto_resume {
             let started: Vec<_> = flow.present().filter(|part| part.started).cloned().collect();
             started.iter().for_each(|part| flow.set(Part { started: false, ..Part::clone(part) }));
         }
         let (plan, _) =
-            Plan::new(flow, &[], &Recipes::default(), (&mut editor, &controller.engine))?;
+            Plan::new(flow, &[], &Recipes::default(), (&mut editor, &controller.engine));
         controller.reconcile(&mut editor, plan);
         drop(editor);
-        Ok(controller)
+        controller
     }
 
     fn sealer<'a>(&'a self, editor: &'a mut Editor) -> Sealer<'a> {
@@ -97,26 +97,30 @@ impl Controller {
     }
 
     /// Moves the secrets to the current key, and says so if there are some that no key opens.
-    fn under_current_key(&self, editor: &mut Editor, stored: Flow) -> Result<Flow, NodeError> {
-        let (flow, closed) = self.sealer(editor).renewed(&stored)?;
-        let key = editor.keyring.origin();
+    fn under_current_key(&self, editor: &mut Editor, stored: Flow) -> Flow {
+        let closed = self.sealer(editor).count_closed(&stored);
         if closed > 0 {
+            let key = editor.keyring.origin();
             tracing::error!(
                 "{closed} of the flow's sensitive values cannot be decrypted with {key}. They are \
                  kept as they are, and what needs them does not start. Set \
                  nifi.sensitive.props.key to the key that they had, or give the values again"
             );
         }
-        if (&flow.head, &flow.parts) == (&stored.head, &stored.parts) {
-            return Ok(stored);
-        }
+        let renewed = self.sealer(editor).renewed(&stored).map_err(NodeError::from);
+        let renewed = renewed.and_then(|flow| {
+            if (&flow.head, &flow.parts) != (&stored.head, &stored.parts) {
+                self.store(&flow, &stored)?;
+                let key = editor.keyring.origin();
+                tracing::info!("the flow's sensitive values are now encrypted with {key}");
+            }
+            Ok(flow)
+        });
         // A node on a full volume must still open, in order to drain.
-        if let Err(cause) = self.store(&flow, &stored) {
+        renewed.unwrap_or_else(|cause| {
             tracing::warn!("the flow's sensitive values stay under their former key: {cause}");
-            return Ok(stored);
-        }
-        tracing::info!("the flow's sensitive values are now encrypted with {key}");
-        Ok(flow)
+            stored
+        })
     }
 
     pub(crate) fn live(&self) -> Arc<Live> {
@@ -228,7 +232,7 @@ impl Controller {
             flow = earlier.clone();
         }
         let (plan, mut refusals) =
-            Plan::new(flow, &demands.contexts, &live.recipes, (editor, &self.engine))?;
+            Plan::new(flow, &demands.contexts, &live.recipes, (editor, &self.engine));
         refusals.extend(
             demands.starts.iter().filter_map(|it| plan.problems.get(it)).flatten().cloned(),
         );

@@ -9,7 +9,6 @@ use stoplog_versioned_flow::{Binder, Problem, check_context, validate};
 use super::recipe::{RecipeBook, Recipes};
 use super::sealing::Sealer;
 use super::{Editor, Flow, Part};
-use crate::NodeError;
 use crate::engine::Engine;
 
 /// Why each of these components cannot start, by identifier.
@@ -30,13 +29,12 @@ impl Plan {
         checked: &[String],
         earlier: &Recipes,
         (editor, engine): (&mut Editor, &Engine),
-    ) -> Result<(Self, Vec<String>), NodeError> {
+    ) -> (Self, Vec<String>) {
         let registry = &engine.registry;
         let mut sealer = Sealer { keyring: &mut editor.keyring, registry };
-        let opened = flow.present().map(|part| sealer.opened(&part.component));
-        let opened: Vec<_> = opened.collect::<Result<_, _>>()?;
+        let opened: Vec<_> = flow.present().map(|part| sealer.opened(&part.component)).collect();
         let components = || opened.iter().map(|component| &**component);
-        let rest = editor.keyring.opened(&flow.head.rest, registry)?;
+        let rest = editor.keyring.opened(&flow.head.rest, registry);
         let surroundings = editor.sources.surroundings(&rest, &engine.settings);
 
         let checked = checked.iter().filter_map(|name| rest.parameter_contexts.get(name));
@@ -66,7 +64,7 @@ impl Plan {
             }
         }
         let (problems, recipes) = (Arc::new(problems), Arc::new(book.made));
-        Ok((Self { flow: Arc::new(flow), problems, recipes }, refusals))
+        (Self { flow: Arc::new(flow), problems, recipes }, refusals)
     }
 }
 

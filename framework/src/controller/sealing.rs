@@ -73,7 +73,7 @@ impl Sealer<'_> {
         let json = serde_json::to_vec(file).unwrap_or_default();
         let digest = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, &json).to_string();
         if let Some(stored) = &flow.head.applied
-            && self.keyring.open_value(stored)? == digest
+            && self.keyring.open_value(stored) == digest
         {
             return Ok(stored.clone());
         }
@@ -85,54 +85,53 @@ impl Sealer<'_> {
         if has_secrets { self.keyring.seal_value(&digest) } else { Ok(digest) }
     }
 
-    /// A stored flow with all that can be opened under the current key, and how many values cannot.
-    pub(super) fn renewed(&mut self, stored: &Flow) -> Result<(Flow, usize), SecretsError> {
-        let (mut flow, mut closed) = (stored.clone(), 0);
-        let mut count = |value: &str| {
-            closed += usize::from(is_encrypted(value));
-            None
-        };
+    /// A stored flow with all that can be opened sealed under the current key.
+    pub(super) fn renewed(&mut self, stored: &Flow) -> Result<Flow, SecretsError> {
+        let mut flow = stored.clone();
         for part in stored.parts.values() {
             let component = self.keyring.sealed(&part.component, self.registry)?;
-            self.keyring
-                .opened(&component, self.registry)?
-                .rewrite_secrets(self.registry, &mut count);
             if component != part.component {
                 flow.set(Part { component, ..Part::clone(part) });
             }
         }
         let head = &mut flow.head;
         head.rest = self.keyring.sealed(&head.rest, self.registry)?;
-        self.keyring.opened(&head.rest, self.registry)?.rewrite_secrets(self.registry, &mut count);
         if let Some(digest) = head.applied.as_mut().filter(|digest| is_encrypted(digest)) {
             *digest = self.keyring.seal_value(digest)?;
         }
-        Ok((flow, closed))
+        Ok(flow)
+    }
+
+    /// How many of a flow's secrets no key opens.
+    pub(super) fn count_closed(&mut self, flow: &Flow) -> usize {
+        let mut closed = 0;
+        flow.snapshot().rewrite_secrets(self.registry, &mut |value| {
+            closed += usize::from(is_encrypted(&self.keyring.open_value(value)));
+            None
+        });
+        closed
     }
 
     /// A component as it is checked and run. A property that was sealed stays marked as sensitive.
-    pub(super) fn opened<'c>(
-        &mut self,
-        it: &'c Component,
-    ) -> Result<Cow<'c, Component>, SecretsError> {
+    pub(super) fn opened<'c>(&mut self, it: &'c Component) -> Cow<'c, Component> {
         let values = match it {
             Component::Processor(processor) => &processor.properties,
             Component::Service(service) => &service.properties,
-            _ => return Ok(Cow::Borrowed(it)),
+            _ => return Cow::Borrowed(it),
         };
         let sealed: Vec<_> = values.iter().filter(|(_, value)| is_encrypted(value)).collect();
         if sealed.is_empty() {
-            return Ok(Cow::Borrowed(it));
+            return Cow::Borrowed(it);
         }
         let sensitivity = Sensitivity::of(it, self.registry);
         let unmarked = sealed.into_iter().filter(|(name, _)| !sensitivity.is_sensitive(name));
         let unmarked = unmarked.map(|(name, _)| name.to_owned());
-        let mut opened = self.keyring.opened(it, self.registry)?;
+        let mut opened = self.keyring.opened(it, self.registry);
         match &mut opened {
             Component::Processor(it) => it.sensitive_dynamic_property_names.extend(unmarked),
             Component::Service(it) => it.sensitive_dynamic_property_names.extend(unmarked),
             _ => {}
         }
-        Ok(Cow::Owned(opened))
+        Cow::Owned(opened)
     }
 }

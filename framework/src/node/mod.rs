@@ -47,7 +47,7 @@ impl Node {
             connections: Default::default(),
             commits: Default::default(),
         });
-        Ok(Self { controller: Controller::new(Arc::clone(&engine), flow)?, engine })
+        Ok(Self { controller: Controller::new(Arc::clone(&engine), flow), engine })
     }
 
     /// The settings in force, which on a small volume may be lower than those that were given.
@@ -85,14 +85,9 @@ impl Node {
         self.controller.set_running(true);
     }
 
-    /// The flow as it is now, with its secrets encrypted. Put back in an edit, they stay the same.
+    /// The flow as it is now.
     pub fn flow(&self) -> FlowSnapshot {
         self.controller.live().flow.snapshot()
-    }
-
-    /// The flow without its secrets, for whatever leaves the node.
-    pub fn export(&self) -> FlowSnapshot {
-        stoplog_versioned_flow::strip_secrets(self.flow(), &self.engine.registry)
     }
 
     /// The number of the flow's last edit; 0 if the node has never had a flow.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stoplog_api::flow::Component;
+use stoplog_api::flow::{Component, FlowSnapshot};
 
 use super::Node;
 use crate::controller::{Live, Part, is_disabled};
@@ -37,6 +37,12 @@ impl ContentShares {
 }
 
 impl Node {
+    /// The flow without its secrets, for whatever leaves the node. [`flow`](Self::flow) has them
+    /// encrypted, and they stay the same if they are put back in an edit.
+    pub fn export(&self) -> FlowSnapshot {
+        stoplog_versioned_flow::strip_secrets(self.flow(), &self.engine.registry)
+    }
+
     /// What the node holds and does just now.
     pub fn status(&self) -> NodeStatus {
         let (live, repository) = (self.controller.live(), &self.engine.repository);

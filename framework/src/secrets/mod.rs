@@ -18,7 +18,7 @@ use cipher::Cipher;
 use key_file::KeyFile;
 pub(crate) use redactor::Redactor;
 
-/// Why sensitive values cannot be encrypted or decrypted at all.
+/// Why sensitive values cannot be encrypted.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -27,7 +27,7 @@ pub enum SecretsError {
     Storage(#[from] StorageError),
     #[error("{} holds no key of 12 or more characters; restore it, or move it away", .0.display())]
     NotAKey(PathBuf),
-    #[error("cannot encrypt or decrypt sensitive values: {0}")]
+    #[error("cannot encrypt sensitive values: {0}")]
     Cipher(String),
 }
 
@@ -75,10 +75,11 @@ impl Keyring {
     /// Where the key that seals comes from, in words.
     pub(crate) fn origin(&self) -> String {
         let path = self.file.path();
-        match (&self.given, self.keys.is_empty()) {
+        match (&self.given, self.file.read()) {
             (Some(_), _) => "the key in nifi.sensitive.props.key".to_owned(),
-            (None, false) => format!("the key in {}", path.display()),
-            (None, true) => format!("any key: none is set, and {} is missing", path.display()),
+            (None, Ok(Some(_))) => format!("the key in {}", path.display()),
+            (None, Ok(None)) => format!("any key: none is set, and {} is missing", path.display()),
+            (None, Err(cause)) => format!("any key: {cause}"),
         }
     }
 
@@ -86,41 +87,38 @@ impl Keyring {
         if !self.keys.is_empty() {
             return Ok(());
         }
-        let given = self.given.iter().map(|key| key.expose().to_owned());
-        let mut passwords: Vec<_> = given.chain(self.file.read()?).collect();
-        if passwords.is_empty() && may_create {
-            passwords.push(self.file.create()?);
-        }
+        let passwords = match (&self.given, self.file.read()) {
+            (Some(key), former) => [Some(key.expose().to_owned()), former.ok().flatten()],
+            (None, Ok(None)) if may_create => [Some(self.file.create()?), None],
+            (None, own) => [own?, None],
+        };
         for algorithm in [self.algorithm, self.algorithm.other()] {
             let key =
                 |password: &String| Key { password: password.clone(), algorithm, cipher: None };
-            self.keys.extend(passwords.iter().map(key));
+            self.keys.extend(passwords.iter().flatten().map(key));
         }
         Ok(())
     }
 
-    /// The plain text and the place of the key that opened it, if one did.
-    fn try_keys(&mut self, sealed: &str) -> Result<Option<(String, usize)>, SecretsError> {
-        self.load(false)?;
-        for (place, key) in self.keys.iter_mut().enumerate() {
-            if let Some(plain) = key.cipher()?.open(sealed) {
-                return Ok(Some((plain, place)));
-            }
-        }
-        Ok(None)
+    /// The plain text and the place of the key that opened it, if one did. A key that cannot be
+    /// read is like a wrong one: it stops only what needs it.
+    fn try_keys(&mut self, sealed: &str) -> Option<(String, usize)> {
+        self.load(false).ok()?;
+        let mut keys = self.keys.iter_mut().enumerate();
+        keys.find_map(|(place, key)| Some((key.cipher().ok()?.open(sealed)?, place)))
     }
 
     /// The plain text of a value. One that no key opens stays as it is.
-    pub(crate) fn open_value(&mut self, value: &str) -> Result<String, SecretsError> {
-        let opened = if is_encrypted(value) { self.try_keys(value)? } else { None };
-        Ok(opened.map_or_else(|| value.to_owned(), |(plain, _)| plain))
+    pub(crate) fn open_value(&mut self, value: &str) -> String {
+        let opened = if is_encrypted(value) { self.try_keys(value) } else { None };
+        opened.map_or_else(|| value.to_owned(), |(plain, _)| plain)
     }
 
     /// A value under the current key. One that is so already, or that no key opens, stays as it is.
     pub(crate) fn seal_value(&mut self, value: &str) -> Result<String, SecretsError> {
         let plain = match is_encrypted(value) {
             false => value.to_owned(),
-            true => match self.try_keys(value)? {
+            true => match self.try_keys(value) {
                 Some((plain, 1..)) => plain,
                 _ => return Ok(value.to_owned()),
             },
@@ -134,8 +132,10 @@ impl Keyring {
         &mut self,
         item: &T,
         registry: &ExtensionRegistry,
-    ) -> Result<T, SecretsError> {
-        rewritten(item, registry, |value| self.open_value(value))
+    ) -> T {
+        let mut copy = item.clone();
+        copy.rewrite_secrets(registry, &mut |value| Some(self.open_value(value)));
+        copy
     }
 
     /// A copy with its secrets sealed.
@@ -144,7 +144,12 @@ impl Keyring {
         item: &T,
         registry: &ExtensionRegistry,
     ) -> Result<T, SecretsError> {
-        rewritten(item, registry, |value| self.seal_value(value))
+        let (mut copy, mut result) = (item.clone(), Ok(()));
+        copy.rewrite_secrets(registry, &mut |value| {
+            result.as_ref().ok()?;
+            self.seal_value(value).map_err(|cause| result = Err(cause)).ok()
+        });
+        result.map(|()| copy)
     }
 
     /// Seals what is to replace `stored`. Sealing gives another text each time, so if the two mean
@@ -157,25 +162,11 @@ impl Keyring {
     ) -> Result<(), SecretsError> {
         *item = match stored {
             Some(stored) if stored == item => return Ok(()),
-            Some(stored) if self.opened(stored, registry)? == self.opened(item, registry)? => {
+            Some(stored) if self.opened(stored, registry) == self.opened(item, registry) => {
                 stored.clone()
             }
             _ => self.sealed(item, registry)?,
         };
         Ok(())
     }
-}
-
-fn rewritten<T: Secrets + Clone>(
-    item: &T,
-    registry: &ExtensionRegistry,
-    mut rewrite: impl FnMut(&str) -> Result<String, SecretsError>,
-) -> Result<T, SecretsError> {
-    let mut result = Ok(());
-    let mut copy = item.clone();
-    copy.rewrite_secrets(registry, &mut |value| {
-        result.as_ref().ok()?;
-        rewrite(value).map_err(|cause| result = Err(cause)).ok()
-    });
-    result.map(|()| copy)
 }

@@ -24,15 +24,15 @@ fn values_of_both_algorithms_open_and_only_those_of_the_other_are_sealed_anew() 
     settings.set("nifi.sensitive.props.key", KEY, "").unwrap();
     settings.set("nifi.sensitive.props.algorithm", "NIFI_ARGON2_AES_GCM_256", "").unwrap();
     let mut keyring = Keyring::new(&settings);
-    assert_eq!(keyring.try_keys(BY_PYTHON).unwrap(), Some((PLAIN.to_owned(), 0)));
-    assert_eq!(keyring.try_keys(BY_JAVA).unwrap(), Some((PLAIN.to_owned(), 1)));
+    assert_eq!(keyring.try_keys(BY_PYTHON), Some((PLAIN.to_owned(), 0)));
+    assert_eq!(keyring.try_keys(BY_JAVA), Some((PLAIN.to_owned(), 1)));
     assert_eq!(keyring.seal_value(BY_PYTHON).unwrap(), BY_PYTHON);
     let anew = keyring.seal_value(BY_JAVA).unwrap();
-    assert_eq!(keyring.try_keys(&anew).unwrap(), Some((PLAIN.to_owned(), 0)));
+    assert_eq!(keyring.try_keys(&anew), Some((PLAIN.to_owned(), 0)));
     assert_ne!(keyring.seal_value(PLAIN).unwrap(), keyring.seal_value(PLAIN).unwrap());
 
     let altered = BY_JAVA.replace("ada9}", "ada8}");
-    assert_eq!(keyring.open_value(&altered).unwrap(), altered);
+    assert_eq!(keyring.open_value(&altered), altered);
     assert_eq!(keyring.seal_value(&altered).unwrap(), altered);
     assert!(!format!("{settings:?}").contains("old node"));
 }
@@ -44,7 +44,7 @@ fn without_secrets_no_key_is_read_made_or_derived() {
     let context = VersionedParameterContext { parameters: vec![plain], ..Default::default() };
     let mut keyring = Keyring::new(&settings);
     assert_eq!(keyring.sealed(&context, &registry).unwrap(), context);
-    assert_eq!(keyring.opened(&context, &registry).unwrap(), context);
+    assert_eq!(keyring.opened(&context, &registry), context);
     assert!(keyring.keys.is_empty());
     assert!(settings.disk.metadata(&settings.secrets_path()).is_err());
 }

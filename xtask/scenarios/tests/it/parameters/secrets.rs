@@ -138,6 +138,10 @@ fn a_lost_key_is_got_over_by_giving_the_values_again() {
     let mut site = Site::new();
     site.rig.start(&simple("one"));
     let all = site.started();
+    site.write(KEY_FILE, "cut");
+    site.rig.restart();
+    assert_eq!(site.started(), ["plain: h"]);
+    assert!(site.apply(&simple("one")).unwrap_err().to_string().contains("holds no key"));
     site.rig.settings.disk.remove_file(KEY_FILE.as_ref()).unwrap();
     site.rig.start(&simple("one"));
     assert_eq!(site.started(), all);
