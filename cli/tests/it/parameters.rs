@@ -60,6 +60,9 @@ fn values_come_from_the_environment_files_and_variables_and_secrets_stay_in() {
     assert!(!holds(&place.path("data"), "sesame"));
     let mode = |name| fs::metadata(place.path(name)).unwrap().permissions().mode() & 0o777;
     assert_eq!((mode("data/secrets"), mode("data/secrets/sensitive.key")), (0o700, 0o600));
+    let export = place.command("flow convert flow.yaml").output().unwrap().stdout;
+    let export = String::from_utf8(export).unwrap();
+    assert!(export.contains("fromFile: shelf.txt") && !export.contains("sesame"), "{export}");
 
     fs::remove_file(place.path("data/secrets/sensitive.key")).unwrap();
     let log = run(&place, "--set nifi.sensitive.props.key=sesame-wrong-key", 0);
