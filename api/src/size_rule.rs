@@ -9,6 +9,8 @@ pub struct SizeLimits {
     pub attributes: u64,
     /// The most bytes of attributes, content and framing together.
     pub total: Option<u64>,
+    /// Where that limit comes from: its setting, or the volume or quota that is smaller.
+    pub total_setting: &'static str,
 }
 
 /// A FlowFile over a limit. Trying again cannot help.
@@ -27,7 +29,7 @@ pub struct TooLarge {
 
 impl Default for SizeLimits {
     fn default() -> Self {
-        Self { attributes: 16 << 20, total: None }
+        Self { attributes: 16 << 20, total: None, total_setting: Self::TOTAL_SETTING }
     }
 }
 
@@ -41,15 +43,28 @@ impl SizeLimits {
     /// Framing counted for each attribute: its two lengths in such a package.
     pub const ATTRIBUTE_FRAMING: u64 = 4;
 
+    /// Lowers the limit on the total to `limit`, which comes from `setting`, unless it is lower.
+    #[must_use]
+    pub fn at_most(self, limit: u64, setting: &'static str) -> Self {
+        match self.total {
+            Some(total) if total <= limit => self,
+            _ => Self { total: Some(limit), total_setting: setting, ..self },
+        }
+    }
+
     /// Judges a FlowFile with these attributes and `content` bytes of content.
+    #[inline]
     pub fn check(&self, attributes: &Attributes, content: u64) -> Result<(), TooLarge> {
-        if self.total.is_none() && attributes.heap_size() as u64 <= self.attributes {
+        // The heap bounds both the number and the bytes of the attributes, with no need to count.
+        let heap = attributes.heap_size() as u64;
+        if self.check_sizes(heap, heap, content).is_ok() {
             return Ok(());
         }
         self.check_sizes(attributes.iter().count() as u64, attributes.size(), content)
     }
 
     /// Judges a FlowFile by its sizes alone, so that one can be refused before it is read.
+    #[inline]
     pub fn check_sizes(&self, count: u64, attributes: u64, content: u64) -> Result<(), TooLarge> {
         if attributes > self.attributes {
             let (what, setting) = ("the FlowFile's attributes take", Self::ATTRIBUTES_SETTING);
@@ -62,7 +77,7 @@ impl SizeLimits {
         match self.total {
             Some(limit) if size > limit => {
                 let what = "the FlowFile's attributes, content and framing take";
-                Err(TooLarge { what, size, limit, setting: Self::TOTAL_SETTING })
+                Err(TooLarge { what, size, limit, setting: self.total_setting })
             }
             _ => Ok(()),
         }

@@ -31,6 +31,8 @@ pub struct Stats {
     pub full_snapshots: u64,
     /// Journal syncs.
     pub syncs: u64,
+    /// Whether the last checkpoint failed, and is to be tried again.
+    pub is_checkpoint_failing: bool,
     pub(crate) checkpoints: [u64; 5],
 }
 

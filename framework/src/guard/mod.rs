@@ -5,56 +5,36 @@
 //! fifth of what it found. Sources that hold little are served from the headroom by the same kind
 //! of rule, so that never runs out either.
 
+mod account;
+mod ballast;
+mod claim;
+mod growth;
+mod tenants;
 mod volume;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use parking_lot::Mutex;
-use stoplog_api::{DataSize, ProcessError, TooLarge};
+use stoplog_api::{DataSize, SizeLimits, TooLarge};
 
 use crate::repository::{Repository, Tally};
 use crate::{NodeError, Settings, VolumeStatus};
-use volume::{Volume, default_reserve};
+pub(crate) use account::{Account, Quota};
+use account::{Load, Strictness};
+use ballast::Need;
+pub(crate) use claim::Claim;
+pub(crate) use growth::Pile;
+use volume::Volume;
 
-/// An item up to this size is let through once its source has admitted it.
-const SMALL_ITEM: u64 = 256 * 1024;
+const VOLUME_SETTING: &str = "what the content repository's volume can take";
 
 pub(crate) struct Guard {
-    /// That of the FlowFile repository, and that of the content repository if it is another.
+    /// Those on which something is charged to sources.
     volumes: Vec<Volume>,
-}
-
-/// What the guard keeps about one processor.
-#[derive(Default)]
-pub(crate) struct Account {
-    pub(crate) number: u32,
-    /// Content that has been written and not yet committed.
-    pub(crate) uncommitted: AtomicU64,
-    paused: AtomicBool,
-    /// The quotas of the groups around it.
-    pub(crate) quotas: Mutex<Vec<Quota>>,
-}
-
-impl Account {
-    pub(crate) fn new(number: u32) -> Self {
-        Self { number, ..Self::default() }
-    }
-}
-
-/// The most that the sources in one process group may hold together.
-#[derive(Clone)]
-pub(crate) struct Quota {
-    pub(crate) group: String,
-    pub(crate) limit: u64,
-    pub(crate) sources: std::sync::Arc<[u32]>,
-}
-
-/// One item of content while it is written.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Writing {
-    /// Whether it enters the flow here, as opposed to being made from what is already in it.
-    pub(crate) at_source: bool,
-    pub(crate) written: u64,
+    /// The place in `volumes` of the one that holds each kind of load.
+    metadata_volume: usize,
+    content_volume: usize,
+    /// The heap of all process sessions that are large.
+    large_sessions: AtomicU64,
 }
 
 fn size(bytes: u64) -> String {
@@ -62,29 +42,33 @@ fn size(bytes: u64) -> String {
 }
 
 impl Guard {
-    /// Finds the volumes, and shrinks the settings that would not fit them.
-    pub(crate) fn open(settings: &mut Settings) -> Result<Self, NodeError> {
-        let mut volumes = Vec::<Volume>::new();
-        for directory in [settings.flowfile_path(), settings.content_path()] {
-            settings.disk.create_directories(&directory)?;
-            let space = settings.disk.space(&directory)?;
-            if volumes.iter().all(|known| known.id != space.volume) {
-                volumes.push(Volume::new(
-                    &settings.disk,
-                    &directory,
-                    space,
-                    settings.storage_reserve,
-                ));
-            }
-        }
-        let guard = Self { volumes };
-        guard.alarm();
-        shrink_to_fit(settings, guard.volumes[0].total);
-        Ok(guard)
+    /// Finds the volumes, and shrinks the settings that would not fit them. It writes nothing
+    /// until it has [taken over](Self::take_over).
+    pub(crate) fn survey(settings: &mut Settings) -> Result<Self, NodeError> {
+        let mut volumes = tenants::settle(settings)?;
+        volumes.retain(|volume| !volume.loads.is_empty());
+        let place = |load| volumes.iter().position(|v| v.loads.contains(&load)).unwrap_or(0);
+        let (metadata_volume, content_volume) = (place(Load::Metadata), place(Load::Content));
+        Ok(Self { volumes, metadata_volume, content_volume, large_sessions: AtomicU64::new(0) })
+    }
+
+    /// Begins to keep the ballast, once the directories are locked and their formats are known.
+    /// On a full volume it all goes at once, as nothing can drain before recovery's checkpoint.
+    pub(crate) fn take_over(&self) {
+        self.volumes.iter().for_each(Volume::take_over);
+    }
+
+    /// Leaves the ballast alone from now on, as the directories are about to be unlocked.
+    pub(crate) fn close(&self) {
+        self.volumes.iter().for_each(Volume::close);
+    }
+
+    fn metadata_volume(&self) -> &Volume {
+        &self.volumes[self.metadata_volume]
     }
 
     fn content_volume(&self) -> &Volume {
-        &self.volumes[self.volumes.len() - 1]
+        &self.volumes[self.content_volume]
     }
 
     /// The size at which a file of small items is full. Space is freed a file at a time.
@@ -97,150 +81,105 @@ impl Guard {
         (self.content_volume().headroom / 32).min(16 << 20)
     }
 
-    /// The most content that could ever be taken in as one FlowFile.
-    pub(crate) fn largest_content(&self) -> u64 {
-        let volume = self.content_volume();
-        volume.total.saturating_sub(volume.reserve + volume.headroom) / 10 * 7
+    /// The node's limits, lowered to the largest FlowFile that the volume, and the quotas if
+    /// there is a source, could ever take.
+    pub(crate) fn size_limits(&self, node: SizeLimits, source: Option<&Account>) -> SizeLimits {
+        // A source alone on the volume may hold eight tenths. The rest allows for checksums.
+        let limits = node.at_most(self.content_volume().capacity() / 10 * 7, VOLUME_SETTING);
+        source.map_or(limits, |source| source.within_quotas(limits))
+    }
+
+    /// Judges work on one FlowFile, whose content and all that is made of it must fit together.
+    pub(crate) fn check_fits(&self, size: u64) -> Result<(), TooLarge> {
+        let limit = self.content_volume().capacity();
+        let what = "the FlowFile and the content that is made from it take";
+        if size > limit {
+            Err(TooLarge { what, size, limit, setting: VOLUME_SETTING })
+        } else {
+            Ok(())
+        }
     }
 
     /// Why a source must take nothing in just now, if that is so.
     pub(crate) fn pause_reason(&self, repository: &Repository, source: &Account) -> Option<String> {
-        // A paused source resumes only well inside its limit, so that it does not flap.
+        self.help_background(repository);
         let was_paused = source.paused.load(Relaxed);
-        let uncommitted = source.uncommitted.load(Relaxed);
-        let reason = (self.over_share(repository, source.number, uncommitted, was_paused))
-            .or_else(|| over_quota(repository, source, uncommitted, was_paused));
+        let strictness = if was_paused { Strictness::ToResume } else { Strictness::Exact };
+        let reason = self.over_limits(repository, source, strictness);
         if reason.is_some() != was_paused {
             source.paused.store(reason.is_some(), Relaxed);
         }
         reason
     }
 
-    /// Why what came from this source must not grow, if that is so.
-    pub(crate) fn over_share(
+    fn over_limits(
         &self,
         repository: &Repository,
-        source: u32,
-        uncommitted: u64,
-        with_margin: bool,
+        source: &Account,
+        strictness: Strictness,
     ) -> Option<String> {
-        let metadata = repository.tally(Tally::Metadata(source));
-        let content = repository.tally(Tally::Content(source)) + uncommitted;
-        let held = match self.volumes.len() {
-            1 => [metadata + content, 0],
-            _ => [metadata, content],
-        };
-        self.volumes.iter().zip(held).find_map(|(volume, held)| {
-            let margin = if with_margin { volume.headroom / 16 } else { 0 };
-            let room = u64::try_from(volume.room()).unwrap_or(0).saturating_sub(margin);
-            let floor = room.min(volume.headroom) / 4;
-            let share = room.saturating_sub(volume.headroom).saturating_mul(4).max(floor);
-            let directory = volume.directory().display();
-            if room == 0 {
-                let reserve = size(volume.reserve);
-                Some(format!("the volume of {directory} is down to its reserve of {reserve}"))
-            } else if held + if with_margin { held / 8 } else { 0 } >= share {
-                let (held, room) = (size(held), size(room));
-                Some(format!(
-                    "its flow holds its share of the volume of {directory}: {held}, with {room} \
-                     free above the reserve"
-                ))
-            } else {
-                None
-            }
-        })
+        let held = |load: Load| load.held(repository, source.number) + source.uncommitted(load);
+        (self.volumes.iter().find_map(|volume| volume.over_share(held, strictness)))
+            .or_else(|| source.over_quota(repository, strictness))
     }
 
-    /// Lets `bytes` more of an item be written, or says why not.
-    #[inline]
-    pub(crate) fn admit_write(
+    /// Why a processor must not make what came from these sources larger, if that is so.
+    pub(crate) fn growth_reason(
         &self,
         repository: &Repository,
-        account: &Account,
-        item: Writing,
-        bytes: u64,
-    ) -> Result<(), ProcessError> {
-        let (volume, written) = (self.content_volume(), item.written + bytes);
-        let room = volume.room_after(bytes);
-        let limit = self.largest_content();
-        if written > limit {
-            let (what, setting) = ("the FlowFile's content takes", "the size of the volume");
-            return Err(TooLarge { what, size: written, limit, setting }.into());
-        }
-        let refusal = if item.at_source && (written > SMALL_ITEM || room <= 0) {
-            let uncommitted = account.uncommitted.load(Relaxed) + bytes;
-            (self.over_share(repository, account.number, uncommitted, false))
-                .or_else(|| over_quota(repository, account, uncommitted, false))
-        } else {
-            // Work on what is already in may dip into the reserve, since it leads to a drain. But
-            // one endless item may not take the headroom from other flows.
-            let large = written > volume.headroom / 4;
-            let least =
-                if large { volume.headroom as i64 / 2 } else { -(volume.reserve as i64) / 4 };
-            let full = || format!("the volume of {} is too full", volume.directory().display());
-            (room < least).then(full)
+        processor: &Account,
+        sources: &[u32],
+    ) -> Option<String> {
+        let over_share = |source: &u32| {
+            let held = |load: Load| load.held(repository, *source);
+            self.volumes.iter().find_map(|volume| volume.over_share(held, Strictness::Exact))
         };
-        refusal.map_or(Ok(()), |reason| Err(ProcessError::NoRoom(reason)))
+        (sources.iter().find_map(over_share))
+            .or_else(|| processor.over_quota(repository, Strictness::Exact))
     }
 
     /// Counts what a commit will add to the journal, and gives up ballast if that is needed.
     #[inline]
     pub(crate) fn before_commit(&self, tallies: &[(Tally, i64)]) {
         let metadata = tallies.iter().filter(|(tally, _)| matches!(tally, Tally::Metadata(_)));
-        self.volumes[0].room_after(metadata.map(|(_, bytes)| (*bytes).max(0) as u64).sum());
+        let bytes = metadata.map(|(_, bytes)| (*bytes).max(0) as u64).sum();
+        self.metadata_volume().expect(bytes);
     }
 
     /// Where room is short, has a flow wait for the reclaim of what it has dropped, so that its
     /// garbage does not get a source refused.
     #[inline]
     pub(crate) fn keep_up(&self, repository: &Repository) {
+        self.help_background(repository);
         let (volume, dropped) = (self.content_volume(), repository.dropped_bytes());
-        if dropped > volume.headroom / 16 && dropped as i64 > volume.room() / 8 {
+        if dropped > volume.headroom / 16 && dropped > volume.level().usable / 8 {
             // The background reports a failure, and tries again.
-            let _ = repository.tidy();
-            volume.refresh();
+            match repository.tidy() {
+                Ok(_) => volume.refresh(Need::Nothing),
+                Err(_) => self.alarm(),
+            }
         }
     }
 
-    /// Measures again after a write has failed.
+    /// A checkpoint or a swap batch that lacks room removes what it had written, so the volume does
+    /// not look full, and nobody else hears of the failure until the journal or memory is full.
+    #[inline]
+    fn help_background(&self, repository: &Repository) {
+        let volume = self.metadata_volume();
+        if volume.is_nearly_full.load(Relaxed)
+            && (repository.journal().stats().is_checkpoint_failing
+                || repository.swap().failure().is_some())
+        {
+            volume.refresh(Need::Step);
+        }
+    }
+
+    /// Measures again after a write has failed, and gives up ballast where it may have lacked room.
     pub(crate) fn alarm(&self) {
-        self.volumes.iter().for_each(Volume::refresh);
+        self.volumes.iter().for_each(|volume| volume.refresh(Need::Step));
     }
 
     pub(crate) fn status(&self) -> Vec<VolumeStatus> {
         self.volumes.iter().map(Volume::status).collect()
     }
-}
-
-fn over_quota(
-    repository: &Repository,
-    source: &Account,
-    uncommitted: u64,
-    with_margin: bool,
-) -> Option<String> {
-    source.quotas.lock().iter().find_map(|Quota { group, limit, sources }| {
-        let tallies = sources.iter().flat_map(|n| [Tally::Metadata(*n), Tally::Content(*n)]);
-        let held = uncommitted + tallies.map(|tally| repository.tally(tally)).sum::<u64>();
-        (held + if with_margin { held / 8 } else { 0 } >= *limit).then(|| {
-            format!("the group '{group}' holds {} of its quota of {}", size(held), size(*limit))
-        })
-    })
-}
-
-/// The reserve has to cover both journal files and a checkpoint of all that is resident.
-fn shrink_to_fit(settings: &mut Settings, volume: u64) {
-    let reserve = default_reserve(volume);
-    let shrink = |what: &str, setting: &mut DataSize, most: u64| {
-        let most = DataSize::from_kb((most / 1024).max(256));
-        // From a reserve of this size on, what the operator has asked for is their own affair.
-        if *setting > most && reserve < 2 << 30 {
-            let (volume, to) = (size(volume), most.approximate());
-            tracing::warn!("{what} is lowered from {setting} to {to} to fit a volume of {volume}");
-            *setting = most;
-        }
-    };
-    shrink("the maximum journal size", &mut settings.max_journal_size, reserve / 4);
-    shrink("the memory budget", &mut settings.memory_budget, (reserve / 2).max(1 << 20));
-    let half_budget = settings.memory_budget.bytes() / 2;
-    shrink("the limit on a FlowFile's attributes", &mut settings.max_attributes_size, half_budget);
 }

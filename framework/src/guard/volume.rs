@@ -1,40 +1,59 @@
-//! One volume that repositories are on: how much room it has, and its ballast.
+//! One volume that repositories are on: how much room it has, and who may take it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use stoplog_api::DataSize;
-use stoplog_storage::{Disk, OpenMode, Space, StorageError};
+use stoplog_storage::{Disk, Space};
 
-use crate::VolumeStatus;
+use super::account::{Load, Strictness};
+use super::ballast::{Ballast, Need};
+use super::size;
+use super::tenants::{Allowance, Tenant};
+use crate::{Settings, VolumeStatus};
 
-const LARGEST_RESERVE: u64 = 2 << 30;
-const LARGEST_BALLAST: u64 = 256 << 20;
-/// Ballast is given up in this many steps, so that whatever filled the volume cannot take it all.
-const BALLAST_STEPS: u64 = 8;
-const BALLAST_FILE: &str = "ballast";
+pub(super) const LARGEST_RESERVE: u64 = 2 << 30;
 /// How long a measurement is trusted, as others write to the volume too.
 const FRESH: Duration = Duration::from_millis(10);
 
 pub(super) struct Volume {
     disk: Disk,
+    /// The name and directory of the first repository that is on it.
+    name: &'static str,
     directory: PathBuf,
     pub(super) id: u64,
-    pub(super) total: u64,
-    pub(super) reserve: u64,
+    total: u64,
+    reserve: u64,
     /// The room above the reserve that no source's share reaches into, from which those that hold
     /// little are served.
     pub(super) headroom: u64,
+    pub(super) loads: Vec<Load>,
+    pub(super) allowances: Vec<Allowance>,
+    /// What open sessions have been granted and will write only when they commit.
+    pub(super) unwritten: AtomicU64,
+    /// Whether, when it was last measured, less was free than the ballast is meant to hold.
+    pub(super) is_nearly_full: AtomicBool,
     gauge: Mutex<Gauge>,
 }
 
 struct Gauge {
     available: u64,
-    ballast: u64,
-    /// `None` if it must be measured again.
+    /// `None` while the directory may be another process's.
+    ballast: Option<Ballast>,
+    /// What the repositories have yet to take of their allowances.
+    promised: u64,
     measured: Option<Instant>,
     written_since: u64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Level {
+    /// The bytes that are free above the reserve, of which the ballast is a part.
+    room: i64,
+    /// The part of that which sources may divide among them.
+    pub(super) usable: u64,
 }
 
 /// The reserve that a volume of this size has by default.
@@ -42,93 +61,149 @@ pub(super) fn default_reserve(total: u64) -> u64 {
     (total / 10).min(LARGEST_RESERVE)
 }
 
+fn signed(bytes: u64) -> i64 {
+    i64::try_from(bytes).unwrap_or(i64::MAX)
+}
+
+impl Gauge {
+    fn ballast(&self) -> u64 {
+        self.ballast.as_ref().map_or(0, |ballast| ballast.len)
+    }
+}
+
 impl Volume {
-    pub(super) fn new(disk: &Disk, directory: &Path, space: Space, set: Option<DataSize>) -> Self {
-        let Space { volume: id, total, available } = space;
-        let ballast = disk.metadata(&directory.join(BALLAST_FILE)).map_or(0, |file| file.len);
-        let headroom = default_reserve(total);
+    pub(super) fn new(settings: &Settings, first: &Tenant, space: Space) -> Self {
+        let (Space { volume: id, total, available }, headroom) =
+            (space, default_reserve(space.total));
+        let (ballast, promised, measured, written_since) = Default::default();
         Self {
-            disk: disk.clone(),
-            directory: directory.to_owned(),
+            disk: settings.disk.clone(),
+            name: first.name,
+            directory: first.directory.clone(),
             id,
             total,
-            reserve: set.map_or(headroom, DataSize::bytes),
+            reserve: settings.storage_reserve.map_or(headroom, DataSize::bytes),
             headroom,
-            gauge: Mutex::new(Gauge { available, ballast, measured: None, written_since: 0 }),
+            loads: Vec::new(),
+            allowances: Vec::new(),
+            unwritten: AtomicU64::new(0),
+            is_nearly_full: AtomicBool::new(false),
+            gauge: Mutex::new(Gauge { available, ballast, promised, measured, written_since }),
         }
     }
 
-    /// The bytes that are free above the reserve, of which the ballast is a part.
-    #[inline]
-    pub(super) fn room(&self) -> i64 {
-        self.room_after(0)
+    pub(super) fn take_over(&self) {
+        let mut gauge = self.gauge.lock();
+        gauge.ballast = Some(Ballast::find(&self.disk, &self.directory, self.reserve));
+        self.measure(&mut gauge, Need::All);
     }
 
-    /// Like [`room`](Self::room), once `bytes` more have been written.
-    pub(super) fn room_after(&self, bytes: u64) -> i64 {
+    pub(super) fn close(&self) {
+        self.gauge.lock().ballast = None;
+    }
+
+    /// What FlowFiles could take if nothing else were on it, short of the headroom.
+    pub(super) fn capacity(&self) -> u64 {
+        let limits = self.allowances.iter().map(|allowance| allowance.limit);
+        limits.chain([self.reserve, self.headroom]).fold(self.total, u64::saturating_sub)
+    }
+
+    /// Why a source that holds this much must take no more, if that is so.
+    pub(super) fn over_share(
+        &self,
+        held: impl Fn(Load) -> u64,
+        strictness: Strictness,
+    ) -> Option<String> {
+        let (Level { room, usable }, name) = (self.level(), self.name);
+        let margin = if strictness == Strictness::ToResume { self.margin() } else { 0 };
+        if room <= signed(margin) {
+            let reserve = size(self.reserve);
+            return Some(format!(
+                "the {name} repository's volume is down to its reserve of {reserve}"
+            ));
+        }
+        let floor = usable.min(self.headroom) / 4;
+        let share = usable.saturating_sub(self.headroom + margin).saturating_mul(4).max(floor);
+        let held = self.loads.iter().copied().map(held).sum();
+        (strictness.weigh(held) > share).then(|| {
+            let (held, room) = (size(held), size(room.unsigned_abs()));
+            format!(
+                "its flow holds its share of the {name} repository's volume: {held}, with {room} \
+                 free above the reserve"
+            )
+        })
+    }
+
+    /// How far above the reserve the volume must be again before it counts as having recovered.
+    fn margin(&self) -> u64 {
+        self.headroom / 16
+    }
+
+    /// Whether a process session may have written this much from FlowFiles that are already in.
+    /// A little may come out of the reserve, since it leads to a drain. But no session may take
+    /// the headroom from other flows.
+    pub(super) fn has_room_to_work(&self, written: u64) -> bool {
+        let Level { room, usable } = self.level();
+        match written <= self.headroom / 8 {
+            true => room > -signed(self.reserve - Ballast::whole(self.reserve) / 2),
+            false => usable >= self.headroom / 2,
+        }
+    }
+
+    pub(super) fn too_full(&self) -> String {
+        format!("the {} repository's volume is too full for this work just now", self.name)
+    }
+
+    #[inline]
+    pub(super) fn level(&self) -> Level {
+        self.expect(0)
+    }
+
+    /// Counts `bytes` as written, and returns the level with them.
+    pub(super) fn expect(&self, bytes: u64) -> Level {
         let mut gauge = self.gauge.lock();
         let fresh = gauge.measured.is_some_and(|measured| measured.elapsed() < FRESH);
-        if !fresh || gauge.written_since > self.headroom / 64 {
-            self.measure(&mut gauge);
+        // What has just been announced may not be written yet, so only the next write measures.
+        if !fresh || bytes > 0 && gauge.written_since > self.headroom / 64 {
+            self.measure(&mut gauge, Need::Nothing);
         }
         gauge.written_since += bytes;
-        let signed = |bytes: u64| i64::try_from(bytes).unwrap_or(i64::MAX);
-        signed(gauge.available.saturating_add(gauge.ballast))
-            .saturating_sub(signed(gauge.written_since.saturating_add(self.reserve)))
+        let taken = gauge.written_since + self.unwritten.load(Relaxed);
+        let room = signed(gauge.available.saturating_add(gauge.ballast()))
+            .saturating_sub(signed(taken.saturating_add(self.reserve)));
+        // Promises alone never close a volume: other files may have made them impossible to keep.
+        let free = u64::try_from(room).unwrap_or(0);
+        Level { room, usable: free.saturating_sub(gauge.promised).max(free / 8) }
     }
 
     /// Measures again, because something has happened that the estimate does not know of.
-    pub(super) fn refresh(&self) {
-        self.measure(&mut self.gauge.lock());
+    pub(super) fn refresh(&self, need: Need) {
+        self.measure(&mut self.gauge.lock(), need);
     }
 
-    fn measure(&self, gauge: &mut Gauge) {
+    fn measure(&self, gauge: &mut Gauge, need: Need) {
         // A volume that cannot be measured will fail the next write with a better message.
         let available = || self.disk.space(&self.directory).map(|space| space.available);
         let Ok(free) = available() else { return };
-        let full_ballast = (self.reserve / 2).min(LARGEST_BALLAST);
-        let step = full_ballast / BALLAST_STEPS;
-        let wanted = if free < step {
-            gauge.ballast.saturating_sub(step.max(gauge.ballast / BALLAST_STEPS))
-        } else if free + gauge.ballast > self.reserve + self.headroom / 2 {
-            full_ballast
-        } else {
-            gauge.ballast.min(full_ballast)
-        };
-        gauge.available = free;
-        if wanted != gauge.ballast && self.resize_ballast(gauge.ballast, wanted).is_ok() {
-            if wanted < gauge.ballast.min(full_ballast) {
-                let directory = self.directory.display();
-                tracing::warn!("the volume of {directory} is full; giving up ballast to drain");
-            }
-            (gauge.ballast, gauge.available) = (wanted, available().unwrap_or(free));
-        }
+        let is_above_reserve = free.saturating_add(gauge.ballast()) > self.reserve + self.margin();
+        let adjust = |ballast: &mut Ballast| ballast.adjust(free, is_above_reserve, need);
+        let has_changed = gauge.ballast.as_mut().is_some_and(adjust);
+        gauge.available = if has_changed { available().unwrap_or(free) } else { free };
+        self.is_nearly_full.store(gauge.available < Ballast::whole(self.reserve), Relaxed);
+        let unused = |allowance: &Allowance| allowance.limit.saturating_sub((allowance.used)());
+        gauge.promised = self.allowances.iter().map(unused).sum();
         (gauge.measured, gauge.written_since) = (Some(Instant::now()), 0);
     }
 
-    fn resize_ballast(&self, from: u64, to: u64) -> Result<(), StorageError> {
-        let path = self.directory.join(BALLAST_FILE);
-        let file = match self.disk.open(&path, OpenMode::Write) {
-            Err(error) if error.is_not_found() => self.disk.open(&path, OpenMode::CreateNew),
-            file => file,
-        }?;
-        if to < from { file.set_size(to) } else { file.allocate(to) }
-            .inspect_err(|_| _ = file.set_size(from.min(to)))
-    }
-
     pub(super) fn status(&self) -> VolumeStatus {
-        self.room();
+        self.level();
         let gauge = self.gauge.lock();
         VolumeStatus {
             directory: self.directory.clone(),
             total: self.total,
             available: gauge.available,
             reserve: self.reserve,
-            ballast: gauge.ballast,
+            ballast: gauge.ballast(),
         }
-    }
-
-    pub(super) fn directory(&self) -> &Path {
-        &self.directory
     }
 }

@@ -32,8 +32,9 @@ impl Node {
         progress: impl FnMut(Progress),
     ) -> Result<Self, NodeError> {
         settings.check()?;
-        let guard = Guard::open(&mut settings)?;
-        let (repository, stored_flow) = Repository::open_with_flow(&settings, progress)?;
+        let guard = Guard::survey(&mut settings)?;
+        let (repository, stored_flow) =
+            Repository::open_with_flow(&settings, progress, || guard.take_over())?;
         repository.content().set_pack_size(guard.pack_size());
         let flow = Flow::read(stored_flow)?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -121,6 +122,7 @@ impl Node {
     pub fn shut_down(&self) -> Result<(), NodeError> {
         self.controller.set_running(false);
         self.engine.scheduler.stop();
+        self.engine.guard.close();
         self.engine.repository.close()
     }
 }

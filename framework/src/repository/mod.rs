@@ -59,13 +59,15 @@ struct Stores {
 impl Repository {
     /// Opens the repositories and recovers every FlowFile into its queue, in bounded memory.
     pub fn open(settings: &Settings, progress: impl FnMut(Progress)) -> Result<Self, NodeError> {
-        Ok(Self::open_with_flow(settings, progress)?.0)
+        Ok(Self::open_with_flow(settings, progress, || {})?.0)
     }
 
-    /// Also returns the stored parts of the flow, by number.
+    /// Also returns the stored parts of the flow, by number. `make_room` is called once the
+    /// directories are locked and their formats accepted, and before recovery needs any space.
     pub(crate) fn open_with_flow(
         settings: &Settings,
         progress: impl FnMut(Progress),
+        make_room: impl FnOnce(),
     ) -> Result<(Self, BTreeMap<u32, Arc<String>>), NodeError> {
         let (disk, directory) = (&settings.disk, settings.flowfile_path());
         let content = ContentStore::open(disk.clone(), settings.content_path())?;
@@ -101,6 +103,7 @@ impl Repository {
         let _ = links.stores.set(Arc::downgrade(&stores));
         let repository = Self { stores: Arc::clone(&stores), janitor: Mutex::new(None) };
 
+        make_room();
         let mut flow = BTreeMap::new();
         recovery.replay(|key, entry| stores.restore(key, entry, &mut flow))?;
         stores.content.set_reclaim_waker(Box::new(move || _ = wake.try_send(())));

@@ -199,7 +199,8 @@ impl ProcessContext for RunContext {
     }
 
     fn size_limits(&self) -> SizeLimits {
-        self.run.engine.size_limits
+        let Run { engine, account, .. } = &*self.run;
+        engine.guard.size_limits(engine.size_limits, Some(account))
     }
 
     fn listen_host(&self) -> &str {

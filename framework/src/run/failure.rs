@@ -55,17 +55,27 @@ impl Run {
         use ProcessError::*;
         let undone = session.undo();
         let (count, first) = (undone.flowfiles().len(), undone.flowfiles().next().cloned());
+        let (guard, wanted) = (&self.engine.guard, session.refused_content());
+        let is_little = (1..=guard.commit_size()).contains(&wanted);
+        let hopeless = match (failure, &first) {
+            (Failure::Error(NoRoom(_)), Some(alone)) if count == 1 => {
+                guard.check_fits(alone.size() + wanted).err()
+            }
+            _ => None,
+        };
+        let hopeless = hopeless.map(|too_large| Failure::Error(too_large.into()));
+        let failure = hopeless.as_ref().unwrap_or(failure);
         let remedy = match (failure, &first) {
             (Failure::Error(Terminated | StateConflict(_)), _) => {
                 return session.give_back(undone, None);
             }
-            // A smaller FlowFile behind this one may fit, and free the space that this one needs.
-            (Failure::Error(NoRoom(_)), Some(large))
-                if count == 1 && self.is_large(large.size()) =>
-            {
-                Remedy::Penalize
+            (Failure::Error(Repository(_)), _) | (Failure::Error(NoRoom(_)), None) => {
+                Remedy::Pause(REPOSITORY_PAUSE)
             }
-            (Failure::Error(Repository(_) | NoRoom(_)), _) => Remedy::Pause(REPOSITORY_PAUSE),
+            // Where not even a little fits, the next FlowFile would fare no better.
+            (Failure::Error(NoRoom(_)), _) if count == 1 && is_little => {
+                Remedy::Pause(REPOSITORY_PAUSE)
+            }
             (Failure::Panic(_), None) => {
                 Remedy::Pause(self.engine.settings.administrative_yield.duration())
             }
@@ -97,8 +107,15 @@ impl Run {
                 session.give_back(undone, None);
                 String::new()
             }
-            // Each FlowFile's own failure is reported when it comes.
-            Remedy::SingleOut => return session.give_back(undone, None),
+            Remedy::SingleOut => {
+                session.give_back(undone, None);
+                match count {
+                    1 => format!("; the FlowFile {uuid} is tried again"),
+                    _ => {
+                        format!("; the {count} FlowFiles that it had taken are tried one at a time")
+                    }
+                }
+            }
             Remedy::Penalize => {
                 let until = clock::now().saturating_add(self.config.penalty.as_millis() as Millis);
                 session.give_back(undone, Some(until));
@@ -112,11 +129,9 @@ impl Run {
                 format!("; the FlowFile {uuid} goes to {place}")
             }
         };
-        self.complain(LogLevel::Error, &format_args!("{failure}{outcome}"));
-    }
-
-    fn is_large(&self, size: u64) -> bool {
-        size > self.engine.guard.commit_size()
+        let is_passing = matches!(failure, Failure::Error(NoRoom(_)));
+        let level = if is_passing { LogLevel::Warn } else { LogLevel::Error };
+        self.complain(level, &format_args!("{failure}{outcome}"));
     }
 
     /// `failure`, unless that drops the FlowFile or only leads back here to fail again.

@@ -100,25 +100,34 @@ impl Run {
     }
 
     /// Over its share a flow still does all work that frees space. Work that takes more goes on
-    /// only while nothing waits downstream, so it cannot pile up in front of a hung sink.
+    /// only while little of what it added waits downstream, so it cannot pile up before a hung sink.
     fn check_growth(&self, wiring: &Wiring) -> Result<(), Wait> {
-        let engine = &self.engine;
-        let is_own_input = |output: &Arc<Connection>| {
-            wiring.cycle.iter().flat_map(|cycle| &cycle.0).any(|(_, c, _)| Arc::ptr_eq(c, output))
-        };
-        if wiring.outputs.iter().all(|output| output.is_empty() || is_own_input(output)) {
+        let (grown, growth) = (self.control.lock().grown.clone(), &self.account.growth);
+        if grown.is_empty() {
             return Ok(());
         }
-        let grown = self.control.lock().grown.clone();
-        let over = |source| engine.guard.over_share(&engine.repository, source, 0, false);
-        grown.into_iter().find_map(over).map_or(Ok(()), |reason| Err(Wait::Storage(reason)))
+        let (guard, repository) = (&self.engine.guard, &self.engine.repository);
+        let reason = guard.growth_reason(repository, &self.account, &grown);
+        growth.watch(reason.is_some());
+        let Some(reason) = reason else { return Ok(()) };
+        let in_loop = || wiring.cycle.iter().flat_map(|cycle| &cycle.0).map(|(_, link, _)| link);
+        let pile = |output: &Arc<Connection>| match in_loop().any(|c| Arc::ptr_eq(c, output)) {
+            // A loop that is held back cannot drain itself, so only a runaway one is.
+            true => growth.left_in(output.number(), in_loop().map(|c| c.size().0).sum()) / 4,
+            false => growth.left_in(output.number(), output.size().0),
+        };
+        match wiring.outputs.iter().map(pile).sum::<u64>() > guard.commit_size() {
+            true => Err(Wait::Storage(reason)),
+            false => Ok(()),
+        }
     }
 
     /// Why it must not bring new data in, if that is so. A change is logged.
     fn storage_pause(&self) -> Option<String> {
         let (guard, repository) = (&self.engine.guard, &self.engine.repository);
-        let swapping =
-            || Some(format!("swapping out is failing: {}", repository.swap().failure()?));
+        // The reason may reach a sender, who is shown no path.
+        let swapping = || "swapping out is failing; the node's log says why".to_owned();
+        let swapping = || repository.swap().failure().map(|_| swapping());
         let reason = guard.pause_reason(repository, &self.account).or_else(swapping);
         if std::mem::replace(&mut self.control.lock().paused, reason.is_some()) != reason.is_some()
         {

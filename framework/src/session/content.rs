@@ -2,19 +2,18 @@
 
 use std::io::{self, BufRead, Read, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use stoplog_api::{ContentClaim, ContentRange, ContentWriter, ProcessError};
 use stoplog_content::{ContentError, ItemReader, ItemWriter, Written};
 
-use crate::guard::Writing;
+use crate::guard::Claim;
 use crate::run::Run;
 
-/// What the streams of one commit have done.
+/// What the streams of one commit have done, and what the guard has granted for it.
 pub(super) struct ContentLog {
     run: Arc<Run>,
-    bytes: AtomicU64,
+    claim: Mutex<Claim>,
     state: Mutex<LogState>,
 }
 
@@ -28,11 +27,23 @@ struct LogState {
 
 impl ContentLog {
     pub(super) fn new(run: &Arc<Run>) -> Arc<Self> {
-        Arc::new(Self { run: Arc::clone(run), bytes: AtomicU64::new(0), state: Mutex::default() })
+        Arc::new(Self { run: Arc::clone(run), claim: Mutex::default(), state: Mutex::default() })
     }
 
     pub(super) fn bytes(&self) -> u64 {
-        self.bytes.load(Relaxed)
+        self.claim.lock().content()
+    }
+
+    pub(super) fn wanted(&self) -> u64 {
+        self.claim.lock().wanted()
+    }
+
+    pub(super) fn admit_attributes(&self, bytes: u64) -> Result<(), ProcessError> {
+        self.claim.lock().admit_attributes(&self.run, bytes)
+    }
+
+    pub(super) fn admit_memory(&self, heap: u64) -> Result<(), ProcessError> {
+        self.claim.lock().admit_memory(&self.run, heap)
     }
 
     pub(super) fn has_written(&self, range: ContentRange) -> bool {
@@ -56,7 +67,7 @@ impl ContentLog {
     /// Ends the log with its commit or rollback. Items that nothing refers to can now go.
     pub(super) fn close(&self) {
         *self.state.lock() = LogState { closed: true, ..LogState::default() };
-        self.run.account.uncommitted.fetch_sub(self.bytes.swap(0, Relaxed), Relaxed);
+        self.claim.lock().release(&self.run);
     }
 
     /// Stores an item that is already in memory.
@@ -65,7 +76,7 @@ impl ContentLog {
         bytes: &[u8],
         at_source: bool,
     ) -> Result<Option<ContentRange>, ProcessError> {
-        self.admit(Writing { at_source, written: 0 }, bytes.len())?;
+        self.admit(at_source, 0, bytes.len() as u64)?;
         let written = self.run.engine.repository.content().put(bytes);
         self.keep(written)
     }
@@ -81,11 +92,9 @@ impl ContentLog {
     }
 
     #[inline]
-    fn admit(&self, item: Writing, bytes: usize) -> Result<(), ProcessError> {
-        let (run, bytes) = (&self.run, bytes as u64);
-        run.check_not_fenced()?;
-        run.engine.size_limits.check_sizes(0, 0, item.written + bytes)?;
-        run.engine.guard.admit_write(&run.engine.repository, &run.account, item, bytes)
+    fn admit(&self, at_source: bool, written: u64, more: u64) -> Result<(), ProcessError> {
+        self.run.check_not_fenced()?;
+        self.claim.lock().admit_content(&self.run, at_source, (written + more, more))
     }
 
     fn keep(
@@ -98,8 +107,6 @@ impl ContentLog {
             return Err(ProcessError::RolledBack);
         }
         state.items.push(written);
-        self.bytes.fetch_add(range.size, Relaxed);
-        self.run.account.uncommitted.fetch_add(range.size, Relaxed);
         Ok(Some(range))
     }
 
@@ -125,7 +132,7 @@ struct Writer {
     inner: ItemWriter,
     log: Arc<ContentLog>,
     at_source: bool,
-    /// The bytes that the guard has allowed, and that the account includes.
+    /// The bytes that the guard has allowed, until the item is finished.
     admitted: u64,
 }
 
@@ -134,10 +141,7 @@ impl Writer {
     const ADMITTED_AT_ONCE: u64 = 64 * 1024;
 
     fn admit_through(&mut self, end: u64) -> Result<(), ProcessError> {
-        let (item, more) =
-            (Writing { at_source: self.at_source, written: self.admitted }, end - self.admitted);
-        self.log.admit(item, more as usize)?;
-        self.log.run.account.uncommitted.fetch_add(more, Relaxed);
+        self.log.admit(self.at_source, self.admitted, end - self.admitted)?;
         self.admitted = end;
         Ok(())
     }
@@ -162,13 +166,17 @@ impl ContentWriter for Writer {
     fn finish(mut self: Box<Self>) -> Result<Option<ContentRange>, ProcessError> {
         self.admit_through(self.inner.written().max(self.admitted))?;
         let unused = self.log.run.engine.repository.content().writer();
-        self.log.keep(std::mem::replace(&mut self.inner, unused).finish())
+        let range = self.log.keep(std::mem::replace(&mut self.inner, unused).finish())?;
+        self.admitted = 0;
+        Ok(range)
     }
 }
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        self.log.run.account.uncommitted.fetch_sub(self.admitted, Relaxed);
+        if self.admitted > 0 {
+            self.log.claim.lock().discard_content(&self.log.run, self.admitted);
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod commit;
 mod content;
+mod limits;
 mod retry;
 mod take;
 mod work;
@@ -15,8 +16,9 @@ use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 use stoplog_api::{
     Attributes, ContentRange, ContentWriter, DurableCallback, FlowFile, FlowFileRecord, Millis,
-    Placement, ProcessError, ProcessSession, StateScope, TooLarge, Transit,
+    Placement, ProcessError, ProcessSession, StateScope, Transit,
 };
+use stoplog_repository_wal::Position;
 
 use crate::clock;
 use crate::repository::StateKey;
@@ -29,8 +31,6 @@ use work::{Birth, Fate, Input, Record, Report, Work};
 const FULL_RECORDS: usize = 1000;
 /// Or at this much heap, or a sixty-fourth of the node's budget if that is less.
 const FULL_HEAP: usize = 4 << 20;
-/// The node's budget is told of a session's growth in steps of this size.
-const CHARGE_STEP: usize = 64 * 1024;
 /// The attribute that says why the engine has sent a FlowFile to `failure` or to dead letters.
 pub(crate) const REASON_ATTRIBUTE: &str = "stoplog.failure.reason";
 /// The attribute that names the connection to which a dead letter is requeued.
@@ -140,22 +140,11 @@ impl Session {
         }
     }
 
-    /// Charges the session's growth to the node's budget, and refuses it past half of that.
-    #[inline]
-    fn account(&self, work: &mut Work) -> Result<(), ProcessError> {
-        if work.heap.abs_diff(work.charge.bytes()) < CHARGE_STEP {
-            return Ok(());
-        }
-        let engine = &self.run.engine;
-        let (size, limit) =
-            (work.heap + work.taken_heap, engine.settings.memory_budget.bytes() / 2);
-        if size as u64 > limit && work.records.len() > 1 {
-            let what = "the FlowFiles of one process session take";
-            let setting = "half of stoplog.memory.budget";
-            return Err(TooLarge { what, size: size as u64, limit, setting }.into());
-        }
-        work.charge.set(work.heap);
-        engine.repository.swap().wait_for_room().map_err(ProcessError::repository)
+    fn commit_and_note_growth(&mut self) -> Result<Option<Position>, ProcessError> {
+        self.savepoint = Savepoint::default();
+        let (piles, position) = (self.piles(), self.commit_work()?);
+        piles.into_iter().for_each(|(to, pile)| self.run.account.growth.add(to, pile));
+        Ok(position)
     }
 
     fn full_heap(&self) -> usize {
@@ -181,9 +170,8 @@ impl Session {
         if let Birth::Forked(_) = birth {
             record.entry_date = clock::now();
         }
-        work.add(&child, birth, own_heap(&child, Some(parent)));
-        self.account(&mut work)?;
-        Ok(child)
+        let heap = own_heap(&child, Some(parent));
+        self.adopt(&mut work, child, birth, heap)
     }
 
     fn state_key(&self, scope: StateScope<'_>, key: &str) -> StateKey {
@@ -244,19 +232,20 @@ impl ProcessSession for Session {
         let engine = &self.run.engine;
         engine.size_limits.check(&attributes, 0)?;
         let (id, now) = (engine.repository.new_ids(1), clock::now());
+        let mut work = self.work()?;
+        // What is made while working on other FlowFiles is charged to where those came from.
+        let taken = (work.taken > 0).then(|| work.records.iter().find_map(Record::input)).flatten();
         let flowfile = FlowFile::from(FlowFileRecord {
             id,
             entry_date: now,
             lineage_start_date: now,
             lineage_start_index: id,
-            source: self.run.account.number,
+            source: taken.map_or(self.run.account.number, |input| input.flowfile.source),
             attributes,
             ..FlowFileRecord::default()
         });
-        let mut work = self.work()?;
-        work.add(&flowfile, Birth::Created, own_heap(&flowfile, None));
-        self.account(&mut work)?;
-        Ok(flowfile)
+        let heap = own_heap(&flowfile, None);
+        self.adopt(&mut work, flowfile, Birth::Created, heap)
     }
 
     fn create_child(&mut self, parent: &FlowFile) -> Result<FlowFile, ProcessError> {
@@ -330,7 +319,12 @@ impl ProcessSession for Session {
             return Ok(());
         }
         let attributes = flowfile.attributes.with_changes(&allowed);
-        self.run.engine.size_limits.check(&attributes, flowfile.size())?;
+        // One that is over the limit, as by the reason for its failure, may still be worked on.
+        if let Err(too_large) = self.run.engine.size_limits.check(&attributes, flowfile.size())
+            && attributes.size() > flowfile.attributes.size()
+        {
+            return Err(too_large.into());
+        }
         let mut guard = self.work()?;
         let work = &mut *guard;
         let place = work.find_undecided(flowfile)?;
@@ -417,14 +411,13 @@ impl ProcessSession for Session {
     }
 
     fn commit(&mut self) -> Result<(), ProcessError> {
-        self.savepoint = Savepoint::default();
-        self.commit_work().map(drop)
+        self.commit_and_note_growth().map(drop)
     }
 
     fn commit_durably(&mut self) -> Result<(), ProcessError> {
-        self.savepoint = Savepoint::default();
+        let position = self.commit_and_note_growth()?;
         let journal = self.run.engine.repository.journal();
-        let position = self.commit_work()?.unwrap_or_else(|| journal.position());
+        let position = position.unwrap_or_else(|| journal.position());
         journal.sync_to(position).map_err(ProcessError::repository)
     }
 

@@ -127,6 +127,6 @@ impl Settings {
 
     pub(crate) fn size_limits(&self) -> SizeLimits {
         let total = self.max_flowfile_size.map(DataSize::bytes);
-        SizeLimits { attributes: self.max_attributes_size.bytes(), total }
+        SizeLimits { attributes: self.max_attributes_size.bytes(), total, ..SizeLimits::default() }
     }
 }

@@ -30,7 +30,7 @@ fn trigger(work: Work) -> (TestRunner, Outcome) {
         serial: false,
         start: Arc::new(move |context| Ok(Box::new(Doing(context, work)))),
     };
-    let limits = SizeLimits { attributes: 200, total: Some(300) };
+    let limits = SizeLimits { attributes: 200, total: Some(300), ..SizeLimits::default() };
     let runner = TestRunner::start_within(limits, &descriptor, &[]).unwrap();
     runner.enqueue(&[("a", "1")], b"content");
     let outcome = runner.trigger();

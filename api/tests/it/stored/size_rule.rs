@@ -9,8 +9,10 @@ fn a_flowfile_passes_at_each_limit_and_fails_one_byte_over() {
         let bytes: u64 =
             attributes.iter().map(|(name, value)| (name.len() + value.len()) as u64).sum();
         let whole = bytes + 4 * attributes.iter().count() as u64 + 17 + content;
-        let check =
-            |limit, total| SizeLimits { attributes: limit, total }.check(&attributes, content);
+        let check = |limit, total| {
+            SizeLimits { attributes: limit, total, ..SizeLimits::default() }
+                .check(&attributes, content)
+        };
         assert_eq!(
             [check(bytes, None), check(bytes, Some(whole))],
             [Ok(()), Ok(())],
@@ -31,7 +33,8 @@ fn a_flowfile_passes_at_each_limit_and_fails_one_byte_over() {
 
 #[test]
 fn claimed_sizes_cannot_overflow_their_way_under_the_limit() {
-    let limits = SizeLimits { attributes: u64::MAX, total: Some(u64::MAX - 1) };
+    let limits =
+        SizeLimits { attributes: u64::MAX, total: Some(u64::MAX - 1), ..SizeLimits::default() };
     for (count, attributes, content) in [(1 << 62, 0, 0), (0, u64::MAX, 0), (1, 1, u64::MAX - 5)] {
         assert_eq!(limits.check_sizes(count, attributes, content).unwrap_err().size, u64::MAX);
     }

@@ -132,7 +132,7 @@ impl Envelope {
 
     /// Judges the FlowFile that `content` bytes would make, before there is one.
     pub(super) fn judge(&self, intake: &Intake, content: u64) -> Result<(), TooLarge> {
-        intake.sizes.check_sizes(self.weight.0, self.weight.1, content)
+        intake.sizes().check_sizes(self.weight.0, self.weight.1, content)
     }
 
     pub(super) fn create<'a>(

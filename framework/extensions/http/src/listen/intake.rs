@@ -48,7 +48,6 @@ pub(super) struct Intake {
     pub(super) context: Arc<dyn ProcessContext>,
     pub(super) settings: Settings,
     pub(super) limits: ListenLimits,
-    pub(super) sizes: SizeLimits,
     pub(super) url: String,
     pub(super) phase: watch::Sender<Phase>,
     pub(super) uploads: Lane,
@@ -66,7 +65,6 @@ impl Intake {
         url: String,
     ) -> Self {
         Self {
-            sizes: context.size_limits(),
             phase: watch::Sender::new(Phase::Serving),
             uploads: Lane::new(settings.threads, &format!("uploads at once ({THREADS})")),
             packages: Lane::new(limits.packages, "long packages at once"),
@@ -78,6 +76,11 @@ impl Intake {
             limits,
             url,
         }
+    }
+
+    /// Asked each time, as a group's quota can change while the listener runs.
+    pub(super) fn sizes(&self) -> SizeLimits {
+        self.context.size_limits()
     }
 
     pub(super) async fn reaches(&self, phase: Phase) {

@@ -56,6 +56,11 @@ impl Refusal {
         if let Some(too_large) = causes(error).find_map(<dyn Error>::downcast_ref::<TooLarge>) {
             return too_large.clone().into();
         }
+        if let Some(ProcessError::NoRoom(reason)) =
+            causes(error).find_map(<dyn Error>::downcast_ref)
+        {
+            return Self::unavailable(reason);
+        }
         let mut kinds = causes(error).filter_map(<dyn Error>::downcast_ref).map(io::Error::kind);
         let refusal = if kinds
             .any(|kind| matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded))

@@ -61,7 +61,7 @@ impl Upload<'_> {
     fn unpack(&mut self, input: impl Read) -> Result<(), Refusal> {
         let (intake, mut count, mut uncommitted) = (self.intake, 0, 0);
         let input = Weighed { input, intake, attributes: Some(0), place: None };
-        let mut package = PackageReader::new(input, intake.sizes);
+        let mut package = PackageReader::new(input, intake.sizes());
         while let Some(record) = package.next_record()? {
             // Only now that there is more, so that the last commit is never empty.
             let (records, bytes) = LEAST_IN_A_COMMIT;
@@ -74,7 +74,7 @@ impl Upload<'_> {
             let size = record.size;
             let created = self.envelope.create(intake, &mut *self.session, record.attributes);
             let judged = created.and_then(|flowfile| {
-                intake.sizes.check(&flowfile.attributes, size)?;
+                intake.sizes().check(&flowfile.attributes, size)?;
                 Ok(flowfile)
             });
             let flowfile = judged.map_err(|cause| match cause {
@@ -99,7 +99,7 @@ impl Upload<'_> {
         let (mut writer, mut size) = (self.session.new_content()?, 0);
         while let count @ 1.. = content.read(&mut self.block).map_err(Refusal::not_read)? {
             size += count as u64;
-            self.intake.sizes.check(&flowfile.attributes, size)?;
+            self.intake.sizes().check(&flowfile.attributes, size)?;
             if self.in_piece >= PIECE {
                 self.await_room()?;
             }

@@ -44,7 +44,7 @@ fn a_flowfile_whose_expression_fails_does_not_hold_back_its_batch() {
 
 #[test]
 fn an_update_past_the_size_limit_is_left_to_the_engine() {
-    let limits = SizeLimits { attributes: 500, total: None };
+    let limits = SizeLimits { attributes: 500, ..SizeLimits::default() };
     let update = descriptor(Disk::real(), "UpdateAttribute");
     let runner = TestRunner::start_within(limits, &update, &[("a", "${a}${a}")]).unwrap();
     runner.enqueue(&[("a", &"x".repeat(300))], b"");
