@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod editing;
+mod guard;
 mod ordering;
 mod parameters;
 mod reclaim;
