@@ -114,7 +114,7 @@ impl Outage {
                 !is_well() || index < site.outlets.taken(&sink) + AHEAD
             });
             let number = number(flow, index);
-            let bad = if self.shares_funnel && index % 200 == 0 { &sink } else { "no" };
+            let bad = if self.shares_funnel && index.is_multiple_of(200) { &sink } else { "no" };
             let headers =
                 format!("bad: {bad}\r\npadding: {}\r\n", Item::padding(number, self.padding));
             let answer = sender.post_item(number, self.content, &headers);
