@@ -139,6 +139,6 @@ impl<'a> Decoder<'a> {
     /// A byte string that must be UTF-8.
     #[inline]
     pub fn text(&mut self) -> Result<&'a str, DecodeError> {
-        str::from_utf8(self.bytes()?).map_err(|_| DecodeError("text is not UTF-8"))
+        simdutf8::basic::from_utf8(self.bytes()?).map_err(|_| DecodeError("text is not UTF-8"))
     }
 }

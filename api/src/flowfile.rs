@@ -106,6 +106,20 @@ impl FlowFile {
         size_of::<FlowFileRecord>() + 2 * size_of::<usize>() + self.attributes.heap_size()
     }
 
+    /// What a child of all these begins as, for an engine to give an identity: the oldest of them,
+    /// with no content and only the attributes that they agree on, or else its `filename` and
+    /// `path`. `None` if there are none.
+    pub fn joined(parents: &[Self]) -> Option<Self> {
+        let oldest =
+            parents.iter().min_by_key(|it| (it.lineage_start_date, it.lineage_start_index))?;
+        let is_kept = |(name, value): &(&str, &str)| {
+            [Self::FILENAME, Self::PATH].contains(name)
+                || parents.iter().all(|parent| parent.attribute(name) == Some(value))
+        };
+        let attributes = oldest.attributes.iter().filter(is_kept).collect();
+        Some(FlowFileRecord { content: None, attributes, ..**oldest }.into())
+    }
+
     /// The record, for an engine to change. Other handles keep the version that they had.
     #[inline]
     pub fn edit(&mut self) -> &mut FlowFileRecord {

@@ -42,3 +42,8 @@ pub use units::{DataSize, TimePeriod, UnitError};
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = u64;
+
+/// The time by the wall clock.
+pub fn now() -> Millis {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as Millis)
+}

@@ -57,6 +57,10 @@ pub trait ProcessSession: Send {
     /// Creates an empty FlowFile with the attributes and lineage of `parent`.
     fn create_child(&mut self, parent: &FlowFile) -> Result<FlowFile, ProcessError>;
 
+    /// Creates an empty FlowFile with the attributes that all `parents` have in common, and the
+    /// lineage of the oldest.
+    fn create_joined(&mut self, parents: &[FlowFile]) -> Result<FlowFile, ProcessError>;
+
     /// Creates a FlowFile that shares the attributes of `original` and this part of its content.
     fn clone_range(
         &mut self,

@@ -5,10 +5,12 @@ mod check;
 mod config;
 mod flow;
 mod node_args;
+mod provenance;
 mod repo;
 mod run;
 mod screen;
 mod table;
+mod text;
 
 use std::process::ExitCode;
 
@@ -37,6 +39,9 @@ enum Command {
     /// Work with settings
     #[command(subcommand)]
     Config(config::Command),
+    /// Find out what happened to FlowFiles
+    #[command(subcommand)]
+    Provenance(provenance::Command),
     /// Look into, check or repair the data of a stopped node
     #[command(subcommand)]
     Repo(repo::Command),
@@ -58,6 +63,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(&args),
         Command::Flow(command) => flow::run(&command),
         Command::Config(command) => Ok(config::run(&command)),
+        Command::Provenance(command) => provenance::run(&command),
         Command::Repo(command) => repo::run(&command),
     };
     result.inspect_err(report).unwrap_or(ExitCode::FAILURE)

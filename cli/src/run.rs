@@ -17,6 +17,7 @@ use tracing::{Level, error, info, warn};
 use crate::allocator::Allocator;
 use crate::flow::load_to_run;
 use crate::node_args::NodeArgs;
+use crate::provenance::schedule_export;
 use crate::screen::Screen;
 use crate::{extensions, table};
 
@@ -86,6 +87,7 @@ fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
     }
     let lost_before = node.status().lost;
     loop {
+        let export = schedule_export(&node)?;
         if signals.is_empty() {
             node.resume();
             announce(&node.status());
@@ -94,6 +96,7 @@ fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
         allocator.adapt(false, 0);
         let processors = node.status().processors;
         screen.show(String::new());
+        drop(export);
         let closed = node.shut_down();
         match ending {
             Ending::Signal => {

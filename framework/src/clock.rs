@@ -1,15 +1,12 @@
 //! The wall clock, in which FlowFiles keep their dates.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use stoplog_api::Millis;
+pub(crate) use stoplog_api::now;
 
 /// Waits are cut to this, so that no arithmetic on them overflows and a changed clock is noticed.
 const LONGEST_WAIT: Duration = Duration::from_hours(1);
-
-pub(crate) fn now() -> Millis {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as Millis)
-}
 
 /// When to look again at something that is due at `time`.
 pub(crate) fn instant_of(time: Millis) -> Instant {

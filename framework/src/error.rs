@@ -3,6 +3,7 @@ use std::sync::Arc;
 use stoplog_api::ProcessError;
 use stoplog_api::codec::DecodeError;
 use stoplog_content::ContentError;
+use stoplog_provenance::ProvenanceError;
 use stoplog_repository_wal::WalError;
 use stoplog_storage::StorageError;
 use stoplog_swap::SwapError;
@@ -24,6 +25,8 @@ pub enum NodeError {
     Swap(#[from] SwapError),
     #[error(transparent)]
     Content(#[from] ContentError),
+    #[error(transparent)]
+    Provenance(#[from] ProvenanceError),
     #[error(transparent)]
     Decode(#[from] DecodeError),
     #[error(transparent)]
@@ -51,6 +54,7 @@ impl NodeError {
         match self {
             Self::Storage(cause)
             | Self::Secrets(SecretsError::Storage(cause))
+            | Self::Provenance(ProvenanceError::Storage(cause))
             | Self::Journal(WalError::Storage(cause))
             | Self::Swap(SwapError::Storage(cause))
             | Self::Content(ContentError::Storage(cause) | ContentError::SyncFailed(cause)) => {

@@ -28,7 +28,6 @@ mod connection;
 mod controller;
 mod engine;
 mod error;
-mod event;
 mod guard;
 mod node;
 pub mod offline;
@@ -42,11 +41,9 @@ mod status;
 
 pub use controller::{Applied, ApplyOptions, Edit};
 pub use error::{EditError, NodeError};
-pub use node::Node;
-pub use settings::{
-    IgnoredKey, SecretSetting, Setting, Settings, SettingsError, Survey, SurveyedVolume,
-};
+pub use node::{Node, PastError, Side};
 pub use secrets::SecretsError;
+pub use settings::{IgnoredKey, Names, Percentage, SecretSetting, Setting, Settings, SettingsError, Survey, SurveyedVolume};
 pub use settings::{SensitiveAlgorithm, SensitiveKey};
 pub use status::{
     ConnectionStatus, HeldStatus, NodeStatus, ProcessorState, ProcessorStatus, VolumeStatus,

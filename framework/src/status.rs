@@ -25,6 +25,10 @@ pub struct NodeStatus {
     pub swap: stoplog_swap::StoreStats,
     /// The bytes of all content files.
     pub content_bytes: u64,
+    /// The bytes of archived content, which count as free.
+    pub archived_bytes: u64,
+    /// What provenance holds, and its gaps.
+    pub provenance: stoplog_provenance::Stats,
     /// The volumes that the repositories are on.
     pub volumes: Vec<VolumeStatus>,
 }

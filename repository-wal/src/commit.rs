@@ -13,6 +13,7 @@ pub struct Commit<R> {
     pub(crate) ops: OpWriter,
     pub(crate) changes: Vec<(u64, Change<R>)>,
     pub(crate) side_records: u64,
+    pub(crate) first_side_record: u64,
     /// What the changes displaced: there to undo them, and to be freed outside the log's lock.
     pub(crate) displaced: Vec<Undo<R>>,
 }
@@ -28,7 +29,8 @@ impl<R: Record> Commit<R> {
     pub fn new() -> Self {
         let mut ops = OpWriter::default();
         ops.reset(HEADER_LEN);
-        Self { ops, changes: Vec::new(), side_records: 0, displaced: Vec::new() }
+        let (changes, displaced) = Default::default();
+        Self { ops, changes, side_records: 0, first_side_record: 0, displaced }
     }
 
     /// Sets the record for `key`, journaling all of it.
@@ -82,6 +84,11 @@ impl<R: Record> Commit<R> {
         self.side_records += 1;
     }
 
+    /// The number that its first side record was given when it was last committed.
+    pub fn first_side_record(&self) -> u64 {
+        self.first_side_record
+    }
+
     /// Names unsynced data in another store without which this commit must not be recovered. See
     /// [`Companion::is_present`](crate::Companion::is_present).
     pub fn require(&mut self, requirement: impl FnOnce(&mut Vec<u8>)) {
@@ -106,7 +113,7 @@ impl<R: Record> Commit<R> {
     /// Discards all that was added.
     pub fn clear(&mut self) {
         if self.capacity() > KEPT_CAPACITY {
-            *self = Self::new();
+            *self = Self { first_side_record: self.first_side_record, ..Self::new() };
         }
         self.ops.reset(HEADER_LEN);
         self.changes.clear();

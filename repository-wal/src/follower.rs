@@ -119,7 +119,13 @@ impl<R: Record> Follower<R> {
 
     /// Says that all side records delivered so far are safe, so the log may discard them.
     pub fn release(&self) {
-        self.shared.state.lock().released = Some(self.cursor);
+        self.release_before(self.cursor);
+    }
+
+    /// Says that of all side records before this number. It is for a consumer that is told of
+    /// commits as they happen, and after a crash [retraces](crate::Recovery::retrace) them.
+    pub fn release_before(&self, cursor: u64) {
+        self.shared.state.lock().released = Some(cursor);
         self.shared.changed.notify_all();
     }
 

@@ -89,6 +89,12 @@ pub trait Companion<R>: Send + Sync {
         Err("a record was adopted from another store, but the log has no companion for it".into())
     }
 
+    /// A checkpoint has begun that will wait for the [`Follower`](crate::Follower) to release the
+    /// side records before this number. It must not block.
+    fn awaits_release(&self, cursor: u64) {
+        let _ = cursor;
+    }
+
     /// Commits up to `position` are in a durable checkpoint, and none will be fetched for again.
     /// It runs on the checkpoint thread, so it must not commit to the log or wait for it.
     fn checkpointed(&self, position: Position) {

@@ -14,7 +14,7 @@ use crate::table::Table;
 use crate::{CheckpointCause, Commit, Options, Position, Record, Stats, WalError};
 
 /// Commits wait for the running checkpoint once they have handed it this many bytes of records.
-const HANDED_OVER_LIMIT: usize = 8 << 20;
+const HANDED_OVER_LIMIT: usize = 2 << 20;
 /// A journal this long is checkpointed early if it is [`CHEAP_RATIO`] times the live records,
 /// which keeps recovery short and the journal's pages few.
 const CHEAP_JOURNAL: u64 = 32 << 20;
@@ -93,7 +93,8 @@ impl<R: Record> Shared<R> {
         }
         let state = &mut *guard;
         let savepoint = state.table.savepoint();
-        let Commit { ops, changes, side_records, displaced } = commit;
+        let Commit { ops, changes, side_records, first_side_record, displaced } = commit;
+        *first_side_record = state.journal.end().side_records;
         let apply = |(key, change)| {
             displaced.push((key, state.table.apply(key, change, &ops.bytes)?));
             Ok(())

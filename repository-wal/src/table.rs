@@ -5,10 +5,9 @@
 //! checkpoint collects them a few at a time, and a commit that displaces an owed record hands the
 //! old one over.
 
-use std::collections::hash_map::Entry;
+use std::collections::hash_map::{Entry, HashMap};
 
-use foldhash::HashMap;
-
+use crate::neighbourly::Neighbourly;
 use crate::op::Span;
 use crate::{Record, WalError};
 
@@ -54,7 +53,7 @@ pub(crate) struct Plan {
 }
 
 pub(crate) struct Table<R> {
-    slots: HashMap<u64, Slot<R>>,
+    slots: HashMap<u64, Slot<R>, Neighbourly>,
     bytes: usize,
     /// Stored keys that were removed since the last cut.
     deleted: Vec<u64>,

@@ -30,12 +30,18 @@ pub(crate) struct BlockInfo {
 }
 
 /// Turns sorted entries into a batch. Using one again saves allocations.
-#[derive(Default)]
 pub(crate) struct BatchEncoder {
     compressor: Compressor,
     items: Vec<u8>,
     table: Vec<u8>,
     blocks: Vec<u8>,
+}
+
+impl Default for BatchEncoder {
+    fn default() -> Self {
+        let (items, table, blocks) = Default::default();
+        Self { compressor: Compressor::paced(), items, table, blocks }
+    }
 }
 
 impl BatchEncoder {

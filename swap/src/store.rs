@@ -101,7 +101,7 @@ impl<T: Item> SwapStore<T> {
         store.spawn("swap-merge", move |shared| merger::run(shared, &wanted_merges))?;
         store.spawn("swap-sync", move |shared| writer::run_lander(shared, &tickets))?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        for _ in 0..cores.min(MOST_COMPRESSORS) {
+        for _ in 0..(cores / 2).clamp(1, MOST_COMPRESSORS) {
             let jobs = jobs.clone();
             store.spawn("swap-write", move |shared| writer::run_compressor(shared, &jobs))?;
         }

@@ -89,6 +89,25 @@ impl Attributes {
             && self.overlay.as_ref().map(Arc::as_ptr) == other.overlay.as_ref().map(Arc::as_ptr)
     }
 
+    /// A copy that shares no memory with these.
+    #[must_use]
+    pub fn unshared(&self) -> Self {
+        Self { base: Arc::from(&*self.base), overlay: self.overlay.as_deref().map(Arc::from) }
+    }
+
+    /// The stored lists of the shared base and of the changes on top of it. Versions and relatives
+    /// of a FlowFile mostly have the same base, so a store need keep that only once.
+    #[inline]
+    pub fn layers(&self) -> (&str, &str) {
+        (&self.base, self.overlay().0)
+    }
+
+    /// Puts together what [`layers`](Self::layers) gave.
+    pub fn from_layers(base: &str, overlay: &str) -> Result<Self, DecodeError> {
+        packed::check(base, false).and(packed::check(overlay, true))?;
+        Ok(Self { base: base.into(), overlay: (!overlay.is_empty()).then(|| overlay.into()) })
+    }
+
     /// Appends the stored form.
     pub fn encode(&self, out: &mut Vec<u8>) {
         if self.overlay.is_none() {

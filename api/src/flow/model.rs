@@ -73,6 +73,10 @@ pub struct VersionedProcessGroup {
     /// may have queued together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_quota: Option<DataSize>,
+    /// How long the provenance events in this group, and in those inside it, are kept, if that is
+    /// less than the node keeps them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provenance_retention: Option<TimePeriod>,
     /// Its processors.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub processors: Vec<VersionedProcessor>,

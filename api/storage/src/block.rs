@@ -4,10 +4,17 @@
 //! nothing the original bytes stand in the frame's place, which their length gives away.
 
 use std::io::Cursor;
+use std::time::Instant;
 
 use zstd::zstd_safe::{CCtx, DCtx, compress_bound};
 
 const LEVEL: i32 = 1;
+/// Several times as fast, and finds only long repeats.
+const HURRIED_LEVEL: i32 = -100;
+/// A paced compressor hurries over what is beyond this many bytes a second, which take about an
+/// eighth of a core, and beyond a burst of [`PACED_BURST`].
+const PACED_RATE: f64 = 48e6;
+const PACED_BURST: f64 = 2e6;
 /// Buffers that one large block has grown past this are not kept for the next.
 const KEPT_CAPACITY: usize = 1 << 20;
 /// The most that a block may expand to.
@@ -20,12 +27,33 @@ pub struct BlockError;
 
 /// Compresses blocks. Using one again saves setting it up.
 #[derive(Default)]
-pub struct Compressor(CCtx<'static>);
+pub struct Compressor {
+    context: CCtx<'static>,
+    /// The bytes that it may still take its time over, and when that was so.
+    allowance: Option<(f64, Instant)>,
+}
 
 impl Compressor {
     /// A compressor tuned for speed.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// One for a writer that others wait for. In a flood it compresses less instead of making
+    /// them wait; a slow disk holds the flood back, and so gets the smaller blocks.
+    pub fn paced() -> Self {
+        Self { allowance: Some((PACED_BURST, Instant::now())), ..Self::default() }
+    }
+
+    fn level_for(&mut self, len: usize) -> i32 {
+        let Some((bytes, then)) = &mut self.allowance else { return LEVEL };
+        let passed = std::mem::replace(then, Instant::now()).elapsed();
+        *bytes = PACED_BURST.min(*bytes + PACED_RATE * passed.as_secs_f64());
+        if *bytes <= 0.0 {
+            return HURRIED_LEVEL;
+        }
+        *bytes -= len as f64;
+        LEVEL
     }
 
     /// Appends the block for `original`, which is at most [`MAX_LEN`] bytes.
@@ -35,7 +63,9 @@ impl Compressor {
         out.reserve(compress_bound(original.len()));
         let mut tail = Cursor::new(&mut *out);
         tail.set_position(start as u64);
-        if !self.0.compress(&mut tail, original, LEVEL).is_ok_and(|len| len < original.len()) {
+        let level = self.level_for(original.len());
+        if !self.context.compress(&mut tail, original, level).is_ok_and(|len| len < original.len())
+        {
             out.truncate(start);
             out.extend_from_slice(original);
         }

@@ -74,6 +74,31 @@ impl Disk {
         self.0.rename(from, to, false).map_err(failed("rename a file to", to))
     }
 
+    /// Gives a small file these bytes, durably. A crash leaves it as it was or as it is to be, and
+    /// perhaps a hidden file beside it, which the next call removes.
+    pub fn replace_file(
+        &self,
+        directory: &Path,
+        name: &str,
+        bytes: &[u8],
+    ) -> Result<(), StorageError> {
+        let unfinished = directory.join(format!(".{name}.tmp"));
+        self.remove_file(&unfinished)?;
+        let file = self.open(&unfinished, OpenMode::CreateNew)?;
+        let write = || {
+            file.write_all_at(bytes, 0)?;
+            file.sync()?;
+            self.rename(&unfinished, &directory.join(name))
+        };
+        write().inspect_err(|_| drop(self.remove_file(&unfinished)))?;
+        self.sync_directory(directory)
+    }
+
+    /// See [`FileSystem::link`].
+    pub fn link(&self, from: &Path, to: &Path) -> Result<(), StorageError> {
+        self.0.link(from, to).map_err(failed("link a file to", to))
+    }
+
     /// Makes sure that a directory and its parents exist and would survive a power cut.
     pub fn create_directories(&self, path: &Path) -> Result<(), StorageError> {
         let Some(parent) = path.parent() else { return Ok(()) };

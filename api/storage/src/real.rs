@@ -23,6 +23,10 @@ impl FileSystem for RealFileSystem {
         Ok(Box::new(options.open(path)?))
     }
 
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::hard_link(from, to)
+    }
+
     fn remove_file(&self, path: &Path) -> io::Result<()> {
         fs::remove_file(path)
     }

@@ -106,6 +106,10 @@ pub trait FileSystem: Debug + Send + Sync {
         &self,
         path: &Path,
     ) -> io::Result<Box<dyn Iterator<Item = io::Result<DirEntry>> + Send>>;
+    /// Gives a file a second name, which must be free. May be `Unsupported`.
+    fn link(&self, _from: &Path, _to: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     /// Describes what `path` leads to, following links.
     fn metadata(&self, path: &Path) -> io::Result<Metadata>;
     /// Makes a directory's names durable.

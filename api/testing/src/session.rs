@@ -5,7 +5,6 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::mem::take;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
 use stoplog_api::{
     ContentRange, ContentWriter, DurableCallback, FlowFile, FlowFileRecord, ProcessError,
@@ -50,7 +49,7 @@ fn state_key(scope: StateScope<'_>, key: &str) -> StateKey {
 }
 
 pub(crate) fn new_record(attributes: &[(&str, &str)]) -> FlowFileRecord {
-    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+    let now = stoplog_api::now();
     let attributes = attributes.iter().copied().collect();
     FlowFileRecord { entry_date: now, lineage_start_date: now, attributes, ..Default::default() }
 }
@@ -176,6 +175,13 @@ impl ProcessSession for Session {
         self.held(parent)?;
         let entry_date = new_record(&[]).entry_date;
         self.add(FlowFileRecord { entry_date, content: None, ..FlowFileRecord::clone(parent) })
+    }
+
+    fn create_joined(&mut self, parents: &[FlowFile]) -> Result<FlowFile, ProcessError> {
+        parents.iter().try_for_each(|parent| self.held(parent).map(drop))?;
+        let none = || ProcessError::Misuse("a join needs a parent".to_owned());
+        let (child, entry_date) = (FlowFile::joined(parents).ok_or_else(none)?, stoplog_api::now());
+        self.add(FlowFileRecord { entry_date, ..FlowFileRecord::clone(&child) })
     }
 
     fn clone_range(

@@ -6,8 +6,8 @@ use indicatif::HumanCount;
 use stoplog_api::FlowFile;
 use stoplog_framework::offline::{Report, Role};
 
-use super::text::{count, printable, write_table};
 use crate::table::size;
+use crate::text::{count, printable, write_table};
 
 const LONGEST_VALUE: usize = 1024;
 

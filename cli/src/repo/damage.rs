@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use stoplog_framework::offline::{Cost, Finding, Repaired, Report, Verdict};
 
-use super::text::{count, printable};
 use crate::table::size;
+use crate::text::{count, printable};
 
 /// Writes what a check has found. `next` says how to repair it.
 pub(super) fn write(out: &mut impl Write, report: &Report, next: &str) -> io::Result<()> {

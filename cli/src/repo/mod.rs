@@ -2,20 +2,19 @@
 
 mod contents;
 mod damage;
-mod text;
 
 use std::collections::BTreeMap;
-use std::io::{self, BufWriter, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::json;
-use stoplog_framework::offline::{DataDirectory, OfflineError, QueueReport, Report, Role, Verdict};
+use stoplog_framework::offline::{DataDirectory, QueueReport, Report, Role, Verdict};
 use stoplog_framework::{Node, NodeError};
 
 use crate::extensions;
 use crate::node_args::NodeArgs;
-use text::{count, printable, write_json};
+use crate::text::{count, printable, with_output, write_json};
 
 const REPAIRABLE: u8 = 3;
 const NEEDS_BACKUP: u8 = 4;
@@ -59,30 +58,20 @@ pub(crate) struct Common {
 }
 
 pub(crate) fn run(command: &Command) -> Result<ExitCode> {
-    let out = &mut BufWriter::new(io::stdout().lock());
-    let result = match command {
-        Command::Inspect { common, list: None } => inspect(common, out),
-        Command::Inspect { common, list: Some(name) } => list(common, name, out),
-        Command::Verify(common) => verify(common, out),
-        Command::Repair { common, yes } => repair(common, *yes, out),
-        Command::Requeue { name, common } => requeue(common, name, out),
-    };
-    match result.and_then(|verdict| Ok(out.flush().map(|()| verdict)?)) {
-        Ok(Verdict::Clean) => Ok(ExitCode::SUCCESS),
-        Ok(Verdict::Repairable) => Ok(ExitCode::from(REPAIRABLE)),
-        Ok(Verdict::NeedsBackup) => Ok(ExitCode::from(NEEDS_BACKUP)),
-        // A reader such as `head` has had enough, and needs no message.
-        Err(error) if is_broken_pipe(&error) => Ok(ExitCode::FAILURE),
-        Err(error) => Err(error),
-    }
-}
-
-fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    let cause = match error.downcast_ref() {
-        Some(OfflineError::Visitor(cause)) => Some(cause),
-        _ => error.downcast_ref::<io::Error>(),
-    };
-    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+    with_output(|out| {
+        let verdict = match command {
+            Command::Inspect { common, list: None } => inspect(common, out),
+            Command::Inspect { common, list: Some(name) } => list(common, name, out),
+            Command::Verify(common) => verify(common, out),
+            Command::Repair { common, yes } => repair(common, *yes, out),
+            Command::Requeue { name, common } => requeue(common, name, out),
+        };
+        Ok(match verdict? {
+            Verdict::Clean => ExitCode::SUCCESS,
+            Verdict::Repairable => ExitCode::from(REPAIRABLE),
+            Verdict::NeedsBackup => ExitCode::from(NEEDS_BACKUP),
+        })
+    })
 }
 
 /// Adds the way on to an error that damage has caused.
@@ -109,7 +98,7 @@ impl Common {
 fn inspect(common: &Common, out: &mut impl Write) -> Result<Verdict> {
     let report = common.open()?.inspect()?;
     if common.json {
-        write_json(out, &serde_json::to_value(&report)?)?;
+        write_json(out, &report)?;
         return Ok(report.verdict);
     }
     if report.verdict != Verdict::NeedsBackup {
@@ -176,7 +165,7 @@ fn verify(common: &Common, out: &mut impl Write) -> Result<Verdict> {
     let next =
         format!("To accept that, run: stoplog repo repair --yes {}", common.node.as_advice());
     match common.json {
-        true => write_json(out, &serde_json::to_value(&report)?)?,
+        true => write_json(out, &report)?,
         false => damage::write(out, &report, &next)?,
     }
     Ok(report.verdict)
@@ -188,7 +177,7 @@ fn repair(common: &Common, yes: bool, out: &mut impl Write) -> Result<Verdict> {
     }
     let repaired = common.open()?.repair()?;
     match common.json {
-        true => write_json(out, &serde_json::to_value(&repaired)?)?,
+        true => write_json(out, &repaired)?,
         false => damage::write_repaired(out, &repaired)?,
     }
     Ok(match repaired.report.verdict {

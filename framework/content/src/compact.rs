@@ -32,6 +32,7 @@ pub(crate) fn compact(
     directory: &PackDirectory,
     pack: u64,
     usage: &PackUsage,
+    before_replacing: impl FnOnce(),
 ) -> Result<bool, ContentError> {
     let (disk, path) = (&directory.disk, directory.path_of(pack));
     let PackFile { file, runs } = PackFile::open(disk, &path, pack)?;
@@ -52,6 +53,7 @@ pub(crate) fn compact(
     let replace = || {
         disk.remove_file(&temporary)?;
         source.copy(head, &kept, &disk.open(&temporary, OpenMode::CreateNew)?)?;
+        before_replacing();
         disk.rename(&temporary, &path)
     };
     if let Err(error) = replace() {

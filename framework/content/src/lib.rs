@@ -33,6 +33,7 @@
 //! ```
 
 mod appender;
+mod archive;
 mod blocks;
 mod cache;
 mod changes;
@@ -48,6 +49,7 @@ mod store;
 mod usage;
 mod writer;
 
+pub use archive::ArchiveLimits;
 pub use changes::UsageChanges;
 pub use error::ContentError;
 pub use offline::OfflinePacks;

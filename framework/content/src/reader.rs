@@ -39,10 +39,16 @@ impl ItemReader {
         Ok(Self { claim, remaining, buffer: Vec::new(), loaded: 0..0, source: None })
     }
 
-    /// Verifies every block of a range.
-    pub(crate) fn check(pack: Arc<PackFile>, range: ContentRange) -> Result<(), ContentError> {
+    pub(crate) fn in_file(pack: Arc<PackFile>, range: ContentRange) -> Result<Self, ContentError> {
         let (mut reader, offset) = (Self::unloaded(range)?, pack.locate(range.claim)?);
         reader.source = Some((pack, offset));
+        reader.load()?;
+        Ok(reader)
+    }
+
+    /// Verifies every block of a range.
+    pub(crate) fn check(pack: Arc<PackFile>, range: ContentRange) -> Result<(), ContentError> {
+        let mut reader = Self::in_file(pack, range)?;
         while !reader.remaining.is_empty() {
             reader.next_bytes()?;
             reader.consume(usize::MAX);
@@ -56,14 +62,10 @@ impl ItemReader {
             return Ok(reader);
         }
         let (blocks, part) = reader.next_batch();
-        if let Some(frames) = store.appender.unflushed(claim, part) {
-            (reader.buffer, reader.loaded) = (frames, blocks);
-        } else {
-            let pack = store.open_packs.get(&store.directory, claim.pack)?;
-            let offset = pack.locate(claim)?;
-            reader.source = Some((pack, offset));
-            reader.load()?;
-        }
+        let Some(frames) = store.appender.unflushed(claim, part) else {
+            return Self::in_file(store.open_packs.get(&store.directory, claim.pack)?, range);
+        };
+        (reader.buffer, reader.loaded) = (frames, blocks);
         Ok(reader)
     }
 

@@ -146,12 +146,14 @@ impl Shared {
         reclaimed: &mut Reclaimed,
     ) -> Result<(), ContentError> {
         let size = || self.directory.size(pack).unwrap_or(0);
-        let before = size();
+        let (before, disk, path) = (size(), &self.directory.disk, self.directory.path_of(pack));
+        let keep_original = || self.archive.add(pack, |name| disk.link(&path, name));
         let outcome = match usage {
             None => {
+                self.archive.add(pack, |name| disk.rename_new(&path, name));
                 self.directory.remove(pack).map(|()| reclaimed.deleted += 1).map_err(Into::into)
             }
-            Some(usage) => compact::compact(&self.directory, pack, usage)
+            Some(usage) => compact::compact(&self.directory, pack, usage, keep_original)
                 .map(|rewritten| reclaimed.compacted += usize::from(rewritten)),
         };
         self.open_packs.evict(pack);

@@ -10,6 +10,7 @@ use stoplog_api::{ContentClaim, ContentRange};
 use stoplog_storage::{Disk, DiskFile, OpenMode, StorageError};
 
 use crate::appender::Appender;
+use crate::archive::Archive;
 use crate::blocks::{self, SMALL_ITEM};
 use crate::cache::OpenPacks;
 use crate::directory::PackDirectory;
@@ -26,6 +27,7 @@ pub struct ContentStore(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub(crate) directory: PackDirectory,
+    pub(crate) archive: Archive,
     pub(crate) appender: Appender,
     pub(crate) open_packs: OpenPacks,
     pub(crate) watched: Mutex<Watched>,
@@ -37,8 +39,12 @@ impl ContentStore {
     /// Locks the directory, creating it if need be, and deletes what unfinished compactions left.
     /// No pack that is found is ever appended to.
     pub fn open(disk: Disk, directory: impl AsRef<Path>) -> Result<Self, ContentError> {
+        let directory = PackDirectory::open(disk.clone(), directory.as_ref())?;
+        let archive = Archive::open(disk, directory.path())?;
+        directory.reserve_numbers_through(archive.newest_pack().unwrap_or(0));
         Ok(Self(Arc::new(Shared {
-            directory: PackDirectory::open(disk, directory.as_ref())?,
+            directory,
+            archive,
             appender: Appender::default(),
             open_packs: OpenPacks::default(),
             watched: Mutex::default(),

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use stoplog_api::FlowFile;
 use stoplog_swap::{Receipt, SwapQueue};
 
-use crate::repository::{Queued, Repository};
+use crate::repository::{Place, Queued, Repository};
 use crate::scheduler::WaitList;
 pub(crate) use expiry::{Sweeper, expire};
 use partition::LocalPartition;
@@ -26,6 +26,7 @@ pub(crate) struct ConnectionSettings {
     pub(crate) max_count: u64,
     pub(crate) max_bytes: u64,
     pub(crate) queue: QueueSettings,
+    pub(crate) place: Place,
 }
 
 /// One exists for each queue number, for as long as the node runs. A processor's dead letters and

@@ -2,6 +2,7 @@
 
 mod edit;
 mod flow;
+mod places;
 mod plan;
 mod recipe;
 mod reconcile;

@@ -43,6 +43,9 @@ impl Controller {
             }
         }
         self.configure_connections(editor, &flow);
+        if editor.running {
+            engine.repository.provenance().set_retention(flow.retentions());
+        }
 
         let mut started = Vec::new();
         for (number, recipe) in wanted.into_iter().filter(|(number, _)| !runs.contains_key(number))

@@ -37,6 +37,7 @@ pub(super) fn connection_settings(flow: &Flow, part: &Part, node: &Settings) -> 
     ConnectionSettings {
         identifier,
         label,
+        place: flow.place(part.number),
         max_count: count.unwrap_or(node.back_pressure_count),
         max_bytes: size.unwrap_or(node.back_pressure_size).bytes(),
         queue: QueueSettings {
@@ -55,6 +56,7 @@ struct Edge<'a> {
 }
 
 pub(super) struct Topology<'a> {
+    flow: &'a Flow,
     edges: Vec<Edge<'a>>,
     /// The places in `edges` of each component's connections.
     touching: HashMap<u32, Vec<usize>>,
@@ -77,7 +79,7 @@ impl<'a> Topology<'a> {
             touching.entry(edge.from).or_default().push(place);
             touching.entry(edge.to).or_default().extend((edge.to != edge.from).then_some(place));
         }
-        Self { cycles: cycles(&edges), quotas: quotas(flow), edges, touching }
+        Self { flow, cycles: cycles(&edges), quotas: quotas(flow), edges, touching }
     }
 
     pub(super) fn wiring(&self, number: u32, config: &RunConfig) -> Wiring {
@@ -104,6 +106,7 @@ impl<'a> Topology<'a> {
             routes,
             outputs: outgoing().map(|edge| Arc::clone(&edge.connection)).collect(),
             cycle: cycle.cloned(),
+            place: self.flow.place(number),
             is_fed: incoming().any(|edge| edge.from != number),
         }
     }

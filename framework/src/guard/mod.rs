@@ -14,7 +14,8 @@ mod volume;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use stoplog_api::{DataSize, SizeLimits, TooLarge};
+use stoplog_api::{DataSize, FlowFile, SizeLimits, TooLarge};
+use stoplog_content::ContentStore;
 
 use crate::repository::{Repository, Tally};
 use crate::{NodeError, Settings, VolumeStatus};
@@ -23,6 +24,7 @@ use account::{Load, Strictness};
 use ballast::Need;
 pub(crate) use claim::Claim;
 pub(crate) use growth::Pile;
+pub(crate) use tenants::{archive_limits, kept_for_flows, space_for};
 use volume::Volume;
 
 const VOLUME_SETTING: &str = "what the content repository's volume can take";
@@ -56,6 +58,23 @@ impl Guard {
     /// On a full volume it all goes at once, as nothing can drain before recovery's checkpoint.
     pub(crate) fn take_over(&self) {
         self.volumes.iter().for_each(Volume::take_over);
+    }
+
+    /// Has the store's archive count as free space, and give way before any write needs that.
+    pub(crate) fn count_as_free(&self, content: &ContentStore) {
+        let _ = self.content_volume().archive.set(content.clone());
+        self.content_volume().refresh(Need::Nothing);
+    }
+
+    /// Why a copy of this FlowFile must not be added to its flow just now, if that is so.
+    pub(crate) fn refusal_to_add(
+        &self,
+        repository: &Repository,
+        flowfile: &FlowFile,
+    ) -> Option<String> {
+        let added = [flowfile.heap_size() as u64, flowfile.size()];
+        let held = |load: Load| load.held(repository, flowfile.source) + added[load as usize];
+        self.volumes.iter().find_map(|volume| volume.over_share(held, Strictness::Exact))
     }
 
     /// Leaves the ballast alone from now on, as the directories are about to be unlocked.
@@ -136,6 +155,11 @@ impl Guard {
         };
         (sources.iter().find_map(over_share))
             .or_else(|| processor.over_quota(repository, Strictness::Exact))
+    }
+
+    /// Counts content that is about to be written outside a process session.
+    pub(crate) fn before_write(&self, bytes: u64) {
+        self.content_volume().expect(bytes);
     }
 
     /// Counts what a commit will add to the journal, and gives up ballast if that is needed.

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use stoplog_api::DataSize;
+use stoplog_api::{DataSize, TimePeriod};
+use stoplog_content::ArchiveLimits;
 use stoplog_storage::{Disk, Space, StorageError};
 
 use super::account::Load;
@@ -42,6 +43,12 @@ fn tenants(settings: &Settings) -> Vec<Tenant> {
             load: Some(Load::Content),
             fit: |_, _| None,
         },
+        Tenant {
+            name: "provenance",
+            directory: settings.provenance_path(),
+            load: None,
+            fit: fit_provenance,
+        },
     ]
 }
 
@@ -71,7 +78,7 @@ pub(super) fn settle(settings: &mut Settings) -> Result<Vec<Volume>, NodeError> 
 }
 
 /// The volume that a directory is on, or will be on once it is made.
-fn space_for(disk: &Disk, directory: &Path) -> Result<Space, StorageError> {
+pub(crate) fn space_for(disk: &Disk, directory: &Path) -> Result<Space, StorageError> {
     match (disk.space(directory), directory.parent()) {
         (Err(error), Some(parent)) if error.is_not_found() => match parent.as_os_str().is_empty() {
             true => disk.space(Path::new(".")),
@@ -83,9 +90,15 @@ fn space_for(disk: &Disk, directory: &Path) -> Result<Space, StorageError> {
 
 /// Lowers a setting to `most` on a small volume, and says so.
 fn shrink_to_fit(what: &str, setting: &mut DataSize, most: u64, volume: u64) {
-    let most = DataSize::from_kb((most / 1024).max(256));
     // From the largest reserve on, what the operator has asked for is their own affair.
-    if *setting > most && default_reserve(volume) < LARGEST_RESERVE {
+    if default_reserve(volume) < LARGEST_RESERVE {
+        lower(what, setting, most, volume);
+    }
+}
+
+fn lower(what: &str, setting: &mut DataSize, most: u64, volume: u64) {
+    let most = DataSize::from_kb((most / 1024).max(256));
+    if *setting > most {
         let (volume, to) = (size(volume), most.approximate());
         tracing::warn!("{what} is lowered from {setting} to {to} to fit a volume of {volume}");
         *setting = most;
@@ -109,4 +122,35 @@ fn fit_flowfile_repository(settings: &mut Settings, volume: u64) -> Option<Allow
         files.filter_map(|file| disk.metadata(&journals.join(file.name)).ok()).map(|m| m.len).sum()
     };
     Some(Allowance { limit, used: Box::new(used) })
+}
+
+/// It has no allowance, since it gives way by itself as the volume fills.
+fn fit_provenance(settings: &mut Settings, volume: u64) -> Option<Allowance> {
+    let id =
+        |directory: PathBuf| space_for(&settings.disk, &directory).ok().map(|space| space.volume);
+    let is_shared = [settings.flowfile_path(), settings.content_path()]
+        .map(id)
+        .contains(&id(settings.provenance_path()));
+    let most = if is_shared { volume / 10 } else { volume - default_reserve(volume) };
+    if settings.provenance_max_size != Settings::ALL_HISTORY {
+        lower("the limit on provenance", &mut settings.provenance_max_size, most, volume);
+    }
+    None
+}
+
+/// What the archive and provenance leave free on a volume of this size.
+pub(crate) fn kept_for_flows(settings: &Settings, volume: u64) -> u64 {
+    let headroom = default_reserve(volume);
+    settings.storage_reserve.map_or(headroom, DataSize::bytes).saturating_add(headroom)
+}
+
+pub(crate) fn archive_limits(settings: &Settings) -> Result<ArchiveLimits, StorageError> {
+    let volume = space_for(&settings.disk, &settings.content_path())?.total;
+    let above_limit = volume - settings.archive_max_usage.of(volume);
+    let max_age =
+        if settings.archive_enabled { settings.archive_max_age } else { TimePeriod::ZERO };
+    Ok(ArchiveLimits {
+        max_age: max_age.duration(),
+        keep_free: above_limit.max(kept_for_flows(settings, volume)),
+    })
 }

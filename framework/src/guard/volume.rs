@@ -1,12 +1,14 @@
 //! One volume that repositories are on: how much room it has, and who may take it.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use stoplog_api::DataSize;
-use stoplog_storage::{Disk, Space};
+use stoplog_content::ContentStore;
+use stoplog_storage::{Disk, Space, StorageError};
 
 use super::account::{Load, Strictness};
 use super::ballast::{Ballast, Need};
@@ -35,6 +37,8 @@ pub(super) struct Volume {
     pub(super) unwritten: AtomicU64,
     /// Whether, when it was last measured, less was free than the ballast is meant to hold.
     pub(super) is_nearly_full: AtomicBool,
+    /// The content store, if it is on this volume.
+    pub(super) archive: OnceLock<ContentStore>,
     gauge: Mutex<Gauge>,
 }
 
@@ -88,6 +92,7 @@ impl Volume {
             allowances: Vec::new(),
             unwritten: AtomicU64::new(0),
             is_nearly_full: AtomicBool::new(false),
+            archive: OnceLock::new(),
             gauge: Mutex::new(Gauge { available, ballast, promised, measured, written_since }),
         }
     }
@@ -181,9 +186,20 @@ impl Volume {
         self.measure(&mut self.gauge.lock(), need);
     }
 
+    /// What is free, with the archive. If that is in the way, it is cut back first.
+    fn available(&self) -> Result<u64, StorageError> {
+        let free = || self.disk.space(&self.directory).map(|space| space.available);
+        let Some(content) = self.archive.get() else { return free() };
+        if content.archived_bytes() > 0 && free()? < self.reserve + self.headroom / 2 {
+            // The background reports a failure, and tries again.
+            let _ = content.trim_archive();
+        }
+        Ok(free()?.saturating_add(content.archived_bytes()))
+    }
+
     fn measure(&self, gauge: &mut Gauge, need: Need) {
         // A volume that cannot be measured will fail the next write with a better message.
-        let available = || self.disk.space(&self.directory).map(|space| space.available);
+        let available = || self.available();
         let Ok(free) = available() else { return };
         let is_above_reserve = free.saturating_add(gauge.ballast()) > self.reserve + self.margin();
         let adjust = |ballast: &mut Ballast| ballast.adjust(free, is_above_reserve, need);

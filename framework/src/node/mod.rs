@@ -1,6 +1,7 @@
 //! The node: a data directory, and the flow that runs in it.
 
 mod held;
+mod past;
 mod report;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use crate::guard::Guard;
 use crate::repository::Repository;
 use crate::scheduler::Scheduler;
 use crate::{Applied, ApplyOptions, Edit, EditError, NodeError, Settings};
+pub use past::{PastError, Side};
 
 /// A running engine. Dropping it [shuts it down](Self::shut_down).
 pub struct Node {
@@ -36,6 +38,7 @@ impl Node {
         let (repository, stored_flow) =
             Repository::open_with_flow(&settings, progress, || guard.take_over())?;
         repository.content().set_pack_size(guard.pack_size());
+        guard.count_as_free(repository.content());
         let flow = Flow::read(stored_flow)?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let engine = Arc::new(Engine {

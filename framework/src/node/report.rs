@@ -59,6 +59,8 @@ impl Node {
             journal: repository.journal().stats(),
             swap: repository.swap().stats(),
             content_bytes: repository.content().disk_bytes(),
+            archived_bytes: repository.content().archived_bytes(),
+            provenance: repository.provenance().stats(),
             volumes: self.engine.guard.status(),
         };
         let queues = repository.queues();

@@ -16,6 +16,7 @@ use crate::{NodeError, clock};
 
 /// Used-up batches wait for a checkpoint, which is brought forward once they take this much.
 const WORTH_A_CHECKPOINT: u64 = 64 << 20;
+const ARCHIVE_RETRY: Duration = Duration::from_secs(60);
 const CHECKPOINT_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Janitor {
@@ -55,8 +56,13 @@ impl Stores {
     }
 
     pub(super) fn run_janitor(&self, wake: &Receiver<()>, pause: Duration) {
-        let (mut again, mut failing) = (true, false);
-        while again || wake.recv().is_ok() {
+        let (mut again, mut failing, mut expiry) = (true, false, None);
+        loop {
+            match expiry {
+                _ if again => {}
+                Some(time_left) => drop(wake.recv_timeout(time_left)),
+                None => drop(wake.recv()),
+            }
             let rested = clock::after(pause);
             loop {
                 if self.janitor.stopping.load(Relaxed) || self.wal.failure().is_some() {
@@ -71,6 +77,7 @@ impl Stores {
                 tracing::warn!("freeing disk space failed and will be tried again: {error}");
             }
             (again, failing) = (result.clone().unwrap_or(true), result.is_err());
+            expiry = self.content.trim_archive().unwrap_or(Some(ARCHIVE_RETRY));
         }
     }
 

@@ -1,14 +1,17 @@
-//! How the journal, the swap store and the content store, which do not know each other, are joined.
+//! How the journal and the other stores, which do not know each other, are joined.
 
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, Weak};
 
 use stoplog_content::ContentStore;
-use stoplog_repository_wal::{Companion, CompanionError, Position, WalError};
-use stoplog_storage::StorageError;
+use stoplog_provenance::Host;
+use stoplog_repository_wal::{Companion, CompanionError, Follower, Position, Wal, WalError};
+use stoplog_storage::{Disk, StorageError};
 use stoplog_swap::{Batch, Ledger, LedgerError, Loss, Receipt, SwapError};
 
 use super::entry::{Entry, Kind};
 use super::{Queued, Stores, Tally, Transaction, read_locator, read_requirement};
+use crate::{NodeError, Settings, guard};
 
 pub(super) struct Links {
     pub(super) content: ContentStore,
@@ -43,6 +46,12 @@ impl Companion<Entry> for Links {
                 Ok(None)
             }
             Err(error) => Err(error.into()),
+        }
+    }
+
+    fn awaits_release(&self, cursor: u64) {
+        if let Ok(stores) = self.stores() {
+            stores.provenance.settle(cursor);
         }
     }
 
@@ -83,5 +92,59 @@ impl Ledger<Queued> for Links {
         {
             tracing::warn!("the loss will be found again after a restart: {error}");
         }
+    }
+}
+
+/// The node as the provenance store sees it.
+pub(super) struct ProvenanceHost {
+    wal: Wal<Entry>,
+    follower: OnceLock<Follower<Entry>>,
+    disk: Disk,
+    directory: PathBuf,
+    /// What it must leave free.
+    keep_free: u64,
+    /// The content store, if its archive is on the same volume.
+    neighbour: Option<ContentStore>,
+}
+
+impl ProvenanceHost {
+    pub(super) fn new(
+        settings: &Settings,
+        wal: &Wal<Entry>,
+        content: &ContentStore,
+    ) -> Result<Self, NodeError> {
+        let (disk, directory) = (settings.disk.clone(), settings.provenance_path());
+        let own = guard::space_for(&disk, &directory)?;
+        let is_neighbour = own.volume == disk.space(&settings.content_path())?.volume;
+        let (keep_free, neighbour) =
+            (guard::kept_for_flows(settings, own.total), is_neighbour.then(|| content.clone()));
+        Ok(Self {
+            wal: wal.clone(),
+            follower: OnceLock::new(),
+            disk,
+            directory,
+            keep_free,
+            neighbour,
+        })
+    }
+
+    pub(super) fn follow(&self, follower: Follower<Entry>) {
+        let _ = self.follower.set(follower);
+    }
+}
+
+impl Host for ProvenanceHost {
+    fn sync(&self) -> bool {
+        self.wal.sync_to(self.wal.position()).is_ok()
+    }
+
+    fn release(&self, cursor: u64) {
+        self.follower.get().into_iter().for_each(|follower| follower.release_before(cursor));
+    }
+
+    fn room(&self) -> u64 {
+        let archived = self.neighbour.as_ref().map_or(0, ContentStore::archived_bytes);
+        let free = self.disk.space(&self.directory).map_or(u64::MAX, |space| space.available);
+        free.saturating_add(archived).saturating_sub(self.keep_free)
     }
 }

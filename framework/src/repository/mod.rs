@@ -1,9 +1,10 @@
-//! The FlowFile and content repositories: the journal, the swapping queues and the content store,
+//! The three repositories: the journal, the swapping queues, the content store and provenance,
 //! joined so that one commit changes them all.
 //!
 //! A [`Node`](crate::Node) is built on it. Used alone, it is a set of durable FlowFile queues.
 
 mod entry;
+mod history;
 mod janitor;
 mod links;
 mod queued;
@@ -20,14 +21,16 @@ use parking_lot::{Mutex, MutexGuard};
 use stoplog_api::DataSize;
 use stoplog_api::codec::Encode;
 use stoplog_content::ContentStore;
+use stoplog_provenance::ProvenanceStore;
 use stoplog_repository_wal::{Position, Progress, Wal};
 use stoplog_swap::{SwapQueue, SwapStore};
 
 use crate::{NodeError, Settings};
 pub(crate) use entry::Kind;
 pub use entry::{Entry, StateEntry};
+pub(crate) use history::{Kept, Place};
 use janitor::Janitor;
-use links::Links;
+use links::{Links, ProvenanceHost};
 pub use queued::Queued;
 pub(crate) use state::{StateKey, StateTable};
 use tallies::Tallies;
@@ -36,6 +39,8 @@ pub use transaction::{Stored, Transaction};
 pub(crate) use transaction::{read_locator, read_requirement};
 
 const NEXT_ID: u64 = Kind::HighWater.key(0);
+/// No later pack gets this number or a lower one, or an old event would lead to its content.
+const NEWEST_PACK: u64 = Kind::HighWater.key(1);
 
 /// The open repositories of one node. Dropping it [closes](Self::close) them.
 pub struct Repository {
@@ -47,6 +52,7 @@ struct Stores {
     wal: Wal<Entry>,
     swap: SwapStore<Queued>,
     content: ContentStore,
+    provenance: ProvenanceStore,
     queues: Mutex<BTreeMap<u32, SwapQueue<Queued>>>,
     state: Mutex<StateTable>,
     tallies: Tallies,
@@ -54,6 +60,7 @@ struct Stores {
     next_id: AtomicU64,
     /// The journal knows that no id from this one on has been used.
     recorded_id: AtomicU64,
+    recorded_pack: AtomicU64,
 }
 
 impl Repository {
@@ -88,22 +95,30 @@ impl Repository {
             .batch_bytes(heap(settings.swap_batch_size))
             .ledger(links.clone())
             .open()?;
+        let host = Arc::new(ProvenanceHost::new(settings, recovery.wal(), &content)?);
+        let provenance = settings.provenance_options().open(host.clone())?;
+        host.follow(recovery.follow(provenance.cursor()));
+        content.set_archive_limits(crate::guard::archive_limits(settings)?);
         let (wake, woken) = crossbeam_channel::bounded(1);
         let stores = Arc::new(Stores {
             wal: recovery.wal().clone(),
             state: Mutex::new(StateTable::new(swap.charge())),
             swap,
             content,
+            provenance,
             queues: Mutex::default(),
             tallies: Tallies::default(),
             janitor: Janitor::new(wake.clone()),
             next_id: AtomicU64::new(1),
             recorded_id: AtomicU64::new(0),
+            recorded_pack: AtomicU64::new(0),
         });
         let _ = links.stores.set(Arc::downgrade(&stores));
         let repository = Self { stores: Arc::clone(&stores), janitor: Mutex::new(None) };
 
+        stores.content.trim_archive()?;
         make_room();
+        stores.retell(&recovery);
         let mut flow = BTreeMap::new();
         recovery.replay(|key, entry| stores.restore(key, entry, &mut flow))?;
         stores.content.set_reclaim_waker(Box::new(move || _ = wake.try_send(())));
@@ -140,14 +155,21 @@ impl Repository {
     /// Journals a transaction and empties it. Only then add its FlowFiles to their queues, and
     /// acknowledge those that it took.
     pub fn commit(&self, transaction: &mut Transaction) -> Result<Position, NodeError> {
-        let Stores { content, wal, next_id, recorded_id, .. } = &*self.stores;
-        let next_id = next_id.load(Relaxed);
-        if next_id > recorded_id.load(Relaxed) {
-            transaction.commit.patch(NEXT_ID, |out| {
+        let Stores { content, wal, provenance, next_id, recorded_id, recorded_pack, .. } =
+            &*self.stores;
+        let marks = [
+            (NEXT_ID, recorded_id, next_id.load(Relaxed)),
+            (NEWEST_PACK, recorded_pack, transaction.newest_pack),
+        ];
+        for (key, _, mark) in
+            marks.iter().filter(|(_, recorded, mark)| *mark > recorded.load(Relaxed))
+        {
+            transaction.commit.patch(*key, |out| {
                 out.push(Kind::HighWater as u8);
-                out.put_varint(next_id);
+                out.put_varint(*mark);
             });
         }
+        let steps = transaction.steps.take().inspect(|_| provenance.wait_for_room());
         let position = self.stores.write(transaction, |transaction| {
             if transaction.has_new_content {
                 content.flush()?;
@@ -155,8 +177,16 @@ impl Repository {
             let durability = stoplog_repository_wal::Durability::ProcessCrash;
             Ok(wal.commit_with(&mut transaction.commit, durability)?)
         })?;
-        recorded_id.fetch_max(next_id, Relaxed);
+        if let Some(steps) = steps {
+            provenance.record(transaction.commit.first_side_record(), steps);
+        }
+        marks.into_iter().for_each(|(_, recorded, mark)| _ = recorded.fetch_max(mark, Relaxed));
         Ok(position)
+    }
+
+    /// The provenance store.
+    pub fn provenance(&self) -> &ProvenanceStore {
+        &self.stores.provenance
     }
 
     /// The journal.
@@ -201,6 +231,7 @@ impl Repository {
             let _ = thread.join();
         }
         swap.close();
+        self.stores.provenance.close();
         let closed = wal.close();
         self.stores.content.close();
         Ok(closed?)
@@ -257,6 +288,9 @@ impl Stores {
             }
             Entry::Component(json) => drop(flow.insert(number as u32, json)),
             Entry::Tally(sum) => self.tallies.restore(key, sum),
+            Entry::HighWater(pack) if key == NEWEST_PACK => {
+                self.content.reserve_numbers_through(pack)
+            }
             Entry::HighWater(next_id) => self.next_id.store(next_id, Relaxed),
         }
         Ok(())

@@ -4,14 +4,15 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 use stoplog_api::codec::{DecodeError, Decoder, Encode};
-use stoplog_api::{ContentClaim, FlowFile};
+use stoplog_api::{ContentClaim, FlowFile, Millis};
 use stoplog_content::UsageChanges;
+use stoplog_provenance::{Step, Steps};
 use stoplog_repository_wal::Commit;
 use stoplog_swap::{BatchId, Origin, Receipt};
 
 use super::entry::{Entry, Kind};
+use super::history::{self, Kept, Place};
 use super::tallies::Tally;
-use crate::event::Event;
 
 /// Changes to FlowFiles that [`Repository::commit`](super::Repository::commit) makes together.
 #[derive(Default)]
@@ -26,6 +27,9 @@ pub struct Transaction {
     /// Held back to the end, so that a FlowFile can still be forked from.
     deleted: Vec<u64>,
     pub(super) has_new_content: bool,
+    /// The highest pack that its events name.
+    pub(super) newest_pack: u64,
+    pub(super) steps: Option<Steps>,
 }
 
 /// The version of a FlowFile that is stored, and where.
@@ -94,9 +98,21 @@ impl Transaction {
         });
     }
 
+    /// Adds a provenance event, with where its FlowFile is kept as it was before and after. All
+    /// events of a transaction have the same place and time.
     #[inline]
-    pub(crate) fn event(&mut self, event: Event<'_>) {
-        self.commit.side_record(|out| event.encode(out));
+    pub(crate) fn event(
+        &mut self,
+        (place, time): (&Place, Millis),
+        step: Step<'_>,
+        kept: [Kept; 2],
+    ) {
+        let first = self.steps.is_none().then_some((time, place.number));
+        self.commit.side_record(|out| history::encode(first, step, kept, out));
+        self.steps.get_or_insert_with(|| Steps::new(place.component.clone(), time)).push(step);
+        if let Some(content) = step.after.content {
+            self.newest_pack = self.newest_pack.max(content.claim.pack);
+        }
     }
 
     /// Stores a part of the flow, or removes it.
@@ -215,11 +231,11 @@ impl Transaction {
         self.unswapped.clear();
         self.tallies.clear();
         self.deleted.clear();
-        self.has_new_content = false;
+        (self.has_new_content, self.newest_pack, self.steps) = (false, 0, None);
     }
 }
 
-fn locator(origin: Origin) -> [u8; 12] {
+pub(super) fn locator(origin: Origin) -> [u8; 12] {
     let mut locator = [0; 12];
     locator[..8].copy_from_slice(&origin.batch.number().to_le_bytes());
     locator[8..].copy_from_slice(&origin.index.to_le_bytes());

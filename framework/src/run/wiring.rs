@@ -6,6 +6,7 @@ use stoplog_api::ProcessError;
 
 use super::RunConfig;
 use crate::connection::Connection;
+use crate::repository::Place;
 
 /// It is replaced as a whole when the flow is edited, also while the processor runs.
 #[derive(Default)]
@@ -18,6 +19,8 @@ pub(crate) struct Wiring {
     pub(crate) cycle: Option<Arc<Cycle>>,
     /// Whether something other than the processor itself feeds it.
     pub(crate) is_fed: bool,
+    /// What provenance records of it.
+    pub(crate) place: Place,
 }
 
 pub(crate) struct Incoming {

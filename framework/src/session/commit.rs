@@ -6,11 +6,11 @@ use std::sync::Arc;
 use stoplog_api::{FlowFile, Millis, Placement, ProcessError, TooLarge};
 use stoplog_repository_wal::Position;
 
-use super::work::{Birth, Decision, Fate, Record, Report, Work};
+use super::events::{Chronicle, Outcome};
+use super::work::{Decision, Fate, Record, Work};
 use super::{Session, new_version_of, retry, roll_back};
 use crate::clock;
 use crate::connection::Connection;
-use crate::event::{Event, EventKind};
 use crate::repository::{Stored, Tally, Transaction};
 use crate::run::{Run, Wiring};
 
@@ -68,8 +68,7 @@ fn commit(
     if let Some(policy) = &run.config.retry {
         retry::apply(run, policy, work, now);
     }
-    let mut writer =
-        Writer { run, wiring: &wiring, transaction, now, outputs: Vec::new(), drops: Vec::new() };
+    let mut writer = Writer { run, wiring: &wiring, transaction, now, outputs: Vec::new() };
     writer.write(work)?;
     let outputs = writer.outputs;
     if let Some(content) = &work.content {
@@ -137,13 +136,11 @@ struct Writer<'a> {
     transaction: &'a mut Transaction,
     now: Millis,
     outputs: Vec<(Arc<Connection>, Vec<FlowFile>)>,
-    /// Recorded last, after all else that happened to these FlowFiles.
-    drops: Vec<(u64, &'a str)>,
 }
 
-impl<'a> Writer<'a> {
+impl Writer<'_> {
     fn write(&mut self, work: &mut Work) -> Result<(), ProcessError> {
-        let Work { records, decisions, sources, reports, .. } = work;
+        let Work { records, decisions, sources, .. } = work;
         // Ids are drawn in the order of the decisions, which becomes the order in the queues.
         // Parents are written before their children, whose attributes then need not be repeated.
         let first_index = self.run.engine.repository.new_ids(decisions.len());
@@ -151,16 +148,12 @@ impl<'a> Writer<'a> {
         if !decided.is_sorted_by_key(|(_, decision)| decision.record) {
             decided.sort_unstable_by_key(|(_, decision)| decision.record);
         }
-        reports.sort_by_key(|report| report.record);
-        let mut reports = &reports[..];
         let has_children = records.iter().any(|record| record.parent().is_some());
-        let mut family = Family::new(if has_children { records.len() } else { 0 });
+        let mut family = Family(vec![None; if has_children { records.len() } else { 0 }]);
+        let (mut outcomes, mut copies) = (Vec::with_capacity(records.len()), Vec::new());
 
         for (index, Decision { record: place, flowfile, fate }) in decided {
             let record = &records[place];
-            let own = reports.iter().take_while(|report| report.record == place).count();
-            let own = reports.split_off(..own).unwrap_or_default();
-            family.note_id(place, flowfile.id);
             let (home, holding);
             let (destinations, relationship): (&[Arc<Connection>], _) = match fate {
                 Fate::Transfer(number) => self.wiring.route(number, &self.run.config)?,
@@ -174,17 +167,11 @@ impl<'a> Writer<'a> {
                 }
                 Fate::Remove | Fate::Discard => (&[], ""),
             };
-            let never_was = fate == Fate::Remove && record.input().is_none() && own.is_empty();
-            if !never_was && !matches!(fate, Fate::Retry | Fate::Discard) {
-                self.describe(record, &flowfile, own, family.parent_id(record), fate, relationship);
-                if destinations.is_empty() {
-                    self.drops.push((flowfile.id, relationship));
-                }
-            }
             let Some((first, others)) = destinations.split_first() else {
                 if let Some(input) = record.input() {
                     self.transaction.remove(&input.flowfile, input.receipt);
                 }
+                outcomes.push(Outcome { flowfile, is_stored: false, fate, relationship });
                 continue;
             };
             let placement = match fate {
@@ -205,17 +192,18 @@ impl<'a> Writer<'a> {
                 let clone = placed(new_version_of(&flowfile, id), placement, other);
                 let clone =
                     self.transaction.derive(Stored { flowfile: &flowfile, origin: None }, clone);
-                self.event(EventKind::Clone, id, flowfile.id, relationship);
-                self.output(other, clone);
+                self.output(other, clone.clone());
+                copies.push((place, clone));
             }
-            self.output(first, flowfile);
-        }
-        for (id, relationship) in std::mem::take(&mut self.drops) {
-            self.event(EventKind::Drop, id, id, relationship);
+            self.output(first, flowfile.clone());
+            outcomes.push(Outcome { flowfile, is_stored: true, fate, relationship });
         }
         for (_, flowfiles) in &mut self.outputs {
             flowfiles.sort_by_key(|flowfile| flowfile.placement.index);
         }
+        let (place, can_route) = (&self.wiring.place, self.run.config.relationships.len() > 1);
+        Chronicle { place, now: self.now, can_route, outcomes, copies }
+            .write(work, self.transaction);
         Ok(())
     }
 
@@ -232,45 +220,6 @@ impl<'a> Writer<'a> {
             None => self.outputs.push((Arc::clone(connection), vec![flowfile])),
         }
     }
-
-    /// Records what the processor reported of a FlowFile, and what the engine can see for itself.
-    fn describe(
-        &mut self,
-        record: &Record,
-        flowfile: &FlowFile,
-        reports: &[Report],
-        parent: Option<u64>,
-        fate: Fate,
-        relationship: &str,
-    ) {
-        let (id, unexplained) = (flowfile.id, reports.is_empty());
-        let was_received =
-            || reports.iter().any(|r| EventKind::from(r.transit) == EventKind::Receive);
-        let kind = match &record.birth {
-            Birth::Created => (!was_received()).then_some(EventKind::Create),
-            Birth::Forked(_) => Some(EventKind::Fork),
-            Birth::Cloned(_) => Some(EventKind::Clone),
-            Birth::Taken(_) if fate == Fate::DeadLetter => Some(EventKind::Route),
-            Birth::Taken(input) if unexplained && input.flowfile.content != flowfile.content => {
-                Some(EventKind::ContentModified)
-            }
-            Birth::Taken(input) => {
-                let changed = !input.flowfile.attributes.is_clone_of(&flowfile.attributes);
-                (unexplained && changed).then_some(EventKind::AttributesModified)
-            }
-        };
-        if let Some(kind) = kind {
-            let detail = if kind == EventKind::Route { relationship } else { "" };
-            self.event(kind, id, parent.unwrap_or(id), detail);
-        }
-        reports.iter().for_each(|report| self.event(report.transit.into(), id, id, &report.uri));
-    }
-
-    #[inline]
-    fn event(&mut self, kind: EventKind, flowfile: u64, parent: u64, detail: &str) {
-        let (time, component) = (self.now, self.run.account.number);
-        self.transaction.event(Event { kind, time, component, flowfile, parent, detail });
-    }
 }
 
 #[inline]
@@ -282,35 +231,21 @@ fn placed(mut flowfile: FlowFile, placement: Placement, connection: &Connection)
 
 /// For each record, what its children can be journaled as a difference from. It is empty if the
 /// session made no children.
-struct Family(Vec<(u64, Option<FlowFile>)>);
+struct Family(Vec<Option<FlowFile>>);
 
 impl Family {
-    fn new(records: usize) -> Self {
-        Self(vec![(0, None); records])
-    }
-
-    fn note_id(&mut self, place: usize, id: u64) {
-        if let Some(member) = self.0.get_mut(place) {
-            member.0 = id;
-        }
-    }
-
-    fn parent_id(&self, record: &Record) -> Option<u64> {
-        Some(self.0[record.parent()?].0)
-    }
-
     /// A parent that is never stored is stood in for by its first child.
     fn note_stored(&mut self, records: &[Record], place: usize, flowfile: &FlowFile) {
         let Some(member) = self.0.get_mut(place) else { return };
-        member.1 = Some(flowfile.clone());
+        *member = Some(flowfile.clone());
         if let Some(parent) = records[place].parent() {
-            self.0[parent].1.get_or_insert_with(|| flowfile.clone());
+            self.0[parent].get_or_insert_with(|| flowfile.clone());
         }
     }
 
     fn basis<'a>(&'a self, records: &'a [Record], place: usize) -> Option<Stored<'a>> {
         let in_journal =
-            |place: usize| Some(Stored { flowfile: self.0[place].1.as_ref()?, origin: None });
+            |place: usize| Some(Stored { flowfile: self.0[place].as_ref()?, origin: None });
         let parent = records[place].parent()?;
         in_journal(parent).or_else(|| {
             let root = records[place].root?;

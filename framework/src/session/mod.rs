@@ -2,6 +2,7 @@
 
 mod commit;
 mod content;
+mod events;
 mod limits;
 mod retry;
 mod take;
@@ -197,7 +198,7 @@ impl Session {
 }
 
 /// A FlowFile with the attributes, content and lineage of `original` and an identity of its own.
-fn new_version_of(original: &FlowFile, id: u64) -> FlowFile {
+pub(crate) fn new_version_of(original: &FlowFile, id: u64) -> FlowFile {
     let attributes = original.attributes.with(FlowFile::UUID, new_uuid(&mut [0; 36]));
     FlowFileRecord { id, attributes, placement: Placement::default(), ..**original }.into()
 }
@@ -250,6 +251,20 @@ impl ProcessSession for Session {
 
     fn create_child(&mut self, parent: &FlowFile) -> Result<FlowFile, ProcessError> {
         self.derive(parent, Birth::Forked, None)
+    }
+
+    fn create_joined(&mut self, parents: &[FlowFile]) -> Result<FlowFile, ProcessError> {
+        let none = || ProcessError::Misuse("a join needs a parent".to_owned());
+        let id = self.run.engine.repository.new_ids(1);
+        let mut child = new_version_of(&FlowFile::joined(parents).ok_or_else(none)?, id);
+        child.edit().entry_date = clock::now();
+        self.handled += 1;
+        let mut work = self.work()?;
+        let join = |parent| Ok((work.records.len(), work.find(parent)?));
+        let joins = parents.iter().map(join).collect::<Result<Vec<_>, ProcessError>>()?;
+        let heap = own_heap(&child, None) + joins.len() * Record::OVERHEAD;
+        work.joins.extend(joins);
+        self.adopt(&mut work, child, Birth::Joined, heap)
     }
 
     fn clone_range(

@@ -24,6 +24,8 @@ pub(super) enum Birth {
     Created,
     Forked(usize),
     Cloned(usize),
+    /// Its parents are in [`Work::joins`].
+    Joined,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,6 +83,8 @@ pub(super) struct Work {
     pub(super) decisions: Vec<Decision>,
     pub(super) sources: Vec<Arc<Connection>>,
     pub(super) reports: Vec<Report>,
+    /// The places of a joined child and of one of its parents, in the order of the children.
+    pub(super) joins: Vec<(usize, usize)>,
     pub(super) state_reads: HashMap<StateKey, Option<Arc<StateEntry>>>,
     pub(super) state_writes: Vec<(StateKey, Option<Box<[u8]>>)>,
     /// The place in `state_writes` of each key's last write.
@@ -124,6 +128,7 @@ impl Work {
             decisions: Vec::new(),
             sources: Vec::new(),
             reports: Vec::new(),
+            joins: Vec::new(),
             state_reads: HashMap::default(),
             state_writes: Vec::new(),
             last_writes: HashMap::default(),
@@ -146,7 +151,7 @@ impl Work {
         let place = self.records.len();
         let root = match birth {
             Birth::Taken(_) => Some(place),
-            Birth::Created => None,
+            Birth::Created | Birth::Joined => None,
             Birth::Forked(parent) | Birth::Cloned(parent) => self.records[parent].root,
         };
         let (content, heap) = (flowfile.content, heap + Record::OVERHEAD);
@@ -217,6 +222,7 @@ impl Work {
         self.by_id.retain(|_, place| *place < first);
         self.decisions.retain(|decision| decision.record < first);
         self.reports.truncate(to.reports);
+        self.joins.retain(|(child, _)| *child < first);
         self.state_writes.truncate(to.state_writes);
         let writes = self.state_writes.iter().enumerate();
         self.last_writes = writes.map(|(place, (key, _))| (key.clone(), place)).collect();
@@ -255,7 +261,7 @@ impl Work {
         self.decisions.clear();
         self.decisions.shrink_to(KEPT_RECORDS);
         self.sources.clear();
-        self.reports = Vec::new();
+        (self.reports, self.joins) = Default::default();
         (self.state_reads, self.state_writes, self.last_writes) = Default::default();
         if let Some(content) = self.content.take() {
             content.close();

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use stoplog_api::{DataSize, SizeLimits, TimePeriod};
 
+use super::SecretSetting;
+use super::history::{Names, Percentage};
 use super::table::settings;
 use super::{SensitiveAlgorithm, SensitiveKey};
 
@@ -12,6 +14,10 @@ pub(super) const SWAP_BUDGET: &str = "nifi.queue.metadata.heap.swap.budget";
 pub(super) const MAX_JOURNAL: &str = "nifi.flowfile.repository.checkpoint.max.journal.size";
 pub(super) const CHECKPOINT_INTERVAL: &str = "nifi.flowfile.repository.checkpoint.interval";
 pub(super) const CONTENT_DIRECTORY: &str = "nifi.content.repository.directory.default";
+pub(super) const PROVENANCE_DIRECTORY: &str = "nifi.provenance.repository.directory.default";
+pub(super) const PROVENANCE_TIME: &str = "nifi.provenance.repository.max.storage.time";
+pub(super) const PROVENANCE_SIZE: &str = "nifi.provenance.repository.max.storage.size";
+pub(super) const EXPORT_INTERVAL: &str = "stoplog.provenance.export.interval";
 pub(super) const MEMORY_BUDGET: &str = "stoplog.memory.budget";
 pub(super) const WORKERS: &str = "stoplog.scheduler.workers";
 
@@ -29,8 +35,45 @@ settings! {
     CONTENT_DIRECTORY => content_directory: PathBuf = "content_repository".into(),
     /// The same as the FlowFile repository's `always.sync`.
     "nifi.content.repository.always.sync" => always_sync_content: bool = false,
+    /// Whether content that has left the flow is kept for download and replay.
+    "nifi.content.repository.archive.enabled" => archive_enabled: bool = true,
+    /// For how long it is kept.
+    "nifi.content.repository.archive.max.retention.period" => archive_max_age: TimePeriod = TimePeriod::from_secs(3 * 3600),
+    /// How full the archive may make the volume.
+    "nifi.content.repository.archive.max.usage.percentage" => archive_max_usage: Percentage = Percentage::new(90),
     /// The space that sources leave free; unset, a tenth of each volume, at most 2 GB.
     "stoplog.storage.reserve" => storage_reserve: Option<DataSize> = None,
+
+    /// The provenance events.
+    PROVENANCE_DIRECTORY => provenance_directory: PathBuf = "provenance_repository".into(),
+    /// The age at which events go.
+    PROVENANCE_TIME => provenance_max_time: TimePeriod = TimePeriod::from_secs(30 * 86_400),
+    /// The space that events and their index may take; at least 256 KB.
+    PROVENANCE_SIZE => provenance_max_size: DataSize = DataSize::from_gb(10),
+    /// The characters that an event keeps of an attribute's value; below 36, 36.
+    "nifi.provenance.repository.max.attribute.length" => provenance_max_attribute_length: usize = 65_536,
+    /// The attributes, besides `uuid` and `filename`, that can be searched for without a scan.
+    "nifi.provenance.repository.indexed.attributes" => provenance_indexed_attributes: Names = Names::default(),
+    /// A directory or `s3://bucket/prefix` that events are exported to; unset, they are not.
+    "stoplog.provenance.export.target" => export_target: Option<String> = None,
+    /// The pause between exports; at least 1 sec.
+    EXPORT_INTERVAL => export_interval: TimePeriod = TimePeriod::from_secs(300),
+    /// The types of event to export, with commas between; unset, all.
+    "stoplog.provenance.export.event.types" => export_types: Names = Names::default(),
+    /// The name or identifier of the only component whose events are exported.
+    "stoplog.provenance.export.component" => export_component: Option<String> = None,
+    /// Attributes that an exported event must have, as `name=value` with commas between.
+    "stoplog.provenance.export.attributes" => export_attributes: Names = Names::default(),
+    /// The URL of the object storage, if it is not Amazon's.
+    "stoplog.provenance.export.s3.endpoint" => export_endpoint: Option<String> = None,
+    /// Its region; unset, `AWS_REGION` or else `us-east-1`.
+    "stoplog.provenance.export.s3.region" => export_region: Option<String> = None,
+    /// The access key's id; unset, `AWS_ACCESS_KEY_ID`.
+    "stoplog.provenance.export.s3.access.key" => export_access_key: Option<String> = None,
+    /// Its secret; unset, `AWS_SECRET_ACCESS_KEY`.
+    "stoplog.provenance.export.s3.secret.key" => export_secret_key: Option<SecretSetting> = None,
+    /// Whether, with no key, to ask the machine or its container for the credentials of its role.
+    "stoplog.provenance.export.s3.use.role" => export_uses_role: bool = false,
 
     /// The FlowFile metadata in memory over all queues; at least 1 MB.
     MEMORY_BUDGET => memory_budget: DataSize = DataSize::from_mb(256),

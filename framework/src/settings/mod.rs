@@ -1,5 +1,6 @@
 //! A node's settings, from `nifi.properties` and from single overrides.
 
+mod history;
 mod keys;
 mod nifi;
 mod reading;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use stoplog_api::{DataSize, SizeLimits};
 
+pub use history::{Names, Percentage};
 pub use keys::Settings;
 use reading::Given;
 pub use reading::IgnoredKey;
@@ -104,7 +106,7 @@ impl Settings {
                 "it is also the FlowFile repository".to_owned(),
             );
         }
-        Ok(())
+        self.check_history()
     }
 
     /// The FlowFile repository's directory.

@@ -71,7 +71,7 @@ impl CheckpointWriter {
         let mut frame = FORMAT.header(number).to_vec();
         let seed = frame::seed(number, frame.len() as u64);
         frame::append(&mut frame, seed, |out| manifest.encode(out));
-        let (ops, compressor) = (OpWriter::default(), Compressor::new());
+        let (ops, compressor) = (OpWriter::default(), Compressor::paced());
         Ok(Self { file, number, len: 0, ops, compressor, frame })
     }
 

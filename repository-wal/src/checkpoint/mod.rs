@@ -141,6 +141,9 @@ impl Checkpointer {
         manifest: &Manifest,
     ) -> Result<u64, WalError> {
         let (disk, unfinished) = (&shared.options.disk, self.directory.join(UNFINISHED));
+        if is_behind(shared.state.lock().released, manifest.cut) {
+            shared.options.companion.awaits_release(manifest.cut.side_records);
+        }
         let mut writer = CheckpointWriter::create(disk, &unfinished, self.number, manifest)?;
         plan.deleted.sort_unstable();
         for &key in &plan.deleted {
@@ -197,8 +200,7 @@ impl Checkpointer {
         shared: &Shared<R>,
         cut: Point,
     ) -> Result<(), WalError> {
-        let is_behind = |released: Option<u64>| released.is_some_and(|n| n < cut.side_records);
-        if is_behind(shared.state.lock().released) {
+        if is_behind(shared.state.lock().released, cut) {
             shared.sync_to(cut.position)?;
         }
         let patience = shared.options.follower_patience.min(Duration::from_hours(24));
@@ -206,13 +208,17 @@ impl Checkpointer {
         let mut state = shared.state.lock();
         state.release_wanted = cut.side_records;
         shared.changed.notify_all();
-        while is_behind(state.released) && state.released != self.follower_stuck_at {
+        while is_behind(state.released, cut) && state.released != self.follower_stuck_at {
             state.check_not_stopped()?;
             shared.changed.wait_until(&mut state, deadline);
             if deadline <= Instant::now() {
-                self.follower_stuck_at = state.released.filter(|_| is_behind(state.released));
+                self.follower_stuck_at = state.released.filter(|_| is_behind(state.released, cut));
             }
         }
         state.check_not_stopped()
     }
+}
+
+fn is_behind(released: Option<u64>, cut: Point) -> bool {
+    released.is_some_and(|released| released < cut.side_records)
 }

@@ -2,6 +2,7 @@
 
 mod offline;
 mod rebuild;
+mod retrace;
 mod survey;
 mod tail;
 
@@ -20,6 +21,7 @@ use crate::sync::SyncState;
 use crate::table::Table;
 use crate::{CheckpointCause, Follower, Options, Record, Stats, Wal, WalError};
 pub use offline::{Cost, Damage, Fate, Offline, Rewrite};
+pub use retrace::Retraced;
 use survey::{Survey, Survivor};
 pub use tail::Loss;
 

@@ -106,3 +106,41 @@ fn a_damaged_side_record_is_reported_and_not_delivered() {
     let error = follower.read(AGES, |_, _| panic!("it was delivered")).unwrap_err();
     assert!(error.to_string().contains(&format!("damaged at offset {offset}")), "{error}");
 }
+
+#[test]
+fn retracing_shows_the_records_around_each_commit() {
+    let disk = SimDisk::new(0);
+    let options = |disk: &SimDisk| Options::<String>::new("/log").disk(disk.disk());
+    let wal = options(&disk).open().unwrap();
+    for (number, text) in [Some("a"), Some("b"), Some("c"), None].into_iter().enumerate() {
+        let mut commit = stoplog_repository_wal::Commit::new();
+        match text {
+            Some(text) => commit.put(1, text.to_owned()),
+            None => commit.delete(1),
+        }
+        commit.side_record(|out| out.push(number as u8));
+        wal.commit(&mut commit).unwrap();
+        assert_eq!(commit.first_side_record(), number as u64);
+        if number == 0 {
+            wal.checkpoint().unwrap();
+        }
+    }
+    let recovery = options(&disk.power_cut(Survival::Nothing)).recover(|_| {}).unwrap();
+    assert_eq!(recovery.side_records(), 1..4);
+    let seen_from = |cursor| {
+        let mut seen = Vec::new();
+        let visit = |commit: stoplog_repository_wal::Retraced<'_, String>| {
+            let (number, sides) = (commit.first_side_record, commit.side_records);
+            seen.push(format!("{number} {sides:?} {:?} {:?}", commit.before(1), commit.after(1)));
+        };
+        recovery.retrace(cursor, |_| None, visit).unwrap();
+        seen
+    };
+    let all = [
+        r#"1 [[1]] Some("a") Some("b")"#,
+        r#"2 [[2]] Some("b") Some("c")"#,
+        r#"3 [[3]] Some("c") None"#,
+    ];
+    assert_eq!(seen_from(0), all);
+    assert_eq!(seen_from(3), all[2..]);
+}

@@ -13,34 +13,38 @@ use crate::{Batch, Item};
 pub(crate) const BATCH_ITEMS: usize = 10_000;
 
 impl<T: Item> Locked<'_, T> {
-    /// Writes out what is over the budget, for as long as that makes a whole batch.
+    /// Writes out what is over the budget, once that makes a whole batch. It takes all of it and no
+    /// more, so that the next batch of a FIFO queue has no item from before this one.
     #[inline]
     pub(crate) fn spill_overflow(&mut self) {
-        if self.overflow_makes_a_batch() {
-            self.evict_while(|state, _| state.overflow_makes_a_batch());
+        let overflow = self.resident_heap().saturating_sub(self.budget);
+        if overflow > 0 && overflow >= self.most_in_a_batch().min(self.shared.options.batch_bytes) {
+            self.evict(overflow);
         }
     }
 
+    /// About the heap of [`BATCH_ITEMS`] of these items.
     #[inline]
-    fn overflow_makes_a_batch(&self) -> bool {
-        self.resident_heap().checked_sub(self.budget).is_some_and(|overflow| {
-            let items = self.lanes[READY].pool.len() + self.lanes[HIDDEN].pool.len();
-            let by_count = (self.resident_heap() / items.max(1)).saturating_mul(BATCH_ITEMS);
-            overflow >= by_count.clamp(1, self.shared.options.batch_bytes)
-        })
+    fn most_in_a_batch(&self) -> usize {
+        let items = self.lanes[READY].pool.len() + self.lanes[HIDDEN].pool.len();
+        (self.resident_heap() / items.max(1)).saturating_mul(BATCH_ITEMS).max(1)
     }
 
     /// Frees about `wanted` bytes for other queues, or all it can, and says how many.
     pub(crate) fn give_way(&mut self, wanted: usize) -> usize {
-        let dropped = self.read_ahead_heap();
+        let (dropped, batch) = (self.read_ahead_heap(), self.shared.options.batch_bytes);
         self.lanes.iter_mut().for_each(|lane| lane.runs.limit_read_ahead(0, 0));
-        dropped + self.evict_while(|_, evicted| dropped + evicted < wanted)
+        dropped + self.evict(wanted.saturating_sub(dropped).div_ceil(batch).saturating_mul(batch))
     }
 
-    /// Swaps out the entries that are needed last, a batch at a time, and returns their heap size.
-    fn evict_while(&mut self, more: impl Fn(&Self, usize) -> bool) -> usize {
-        let (limit, mut lots, mut evicted) = (self.shared.options.batch_bytes, Vec::new(), 0);
-        while self.resident_heap() > 0 && !self.shared.paused.load(Relaxed) && more(self, evicted) {
+    /// Swaps out the entries that are needed last, in batches of equal size, and returns their heap.
+    fn evict(&mut self, wanted: usize) -> usize {
+        let (batch, mut lots, mut evicted) = (self.shared.options.batch_bytes, Vec::new(), 0);
+        while self.resident_heap() > 0 && !self.shared.paused.load(Relaxed) && evicted < wanted {
+            let left = wanted - evicted;
+            let batches =
+                (left.saturating_add(batch / 2) / batch).max(left.div_ceil(self.most_in_a_batch()));
+            let limit = left.div_ceil(batches);
             let [ready, hidden] = self.lanes.each_ref().map(|lane| lane.pool.bytes());
             let lane = if hidden >= limit.min(ready).max(1) { HIDDEN } else { READY };
             let (entries, heap) = self.lanes[lane].pool.split_off_last(limit, BATCH_ITEMS);

@@ -81,6 +81,7 @@ records! {
         "defaultFlowFileExpiration" => default_flow_file_expiration,
         "defaultMetadataHeapSwapBudget" => default_metadata_heap_swap_budget,
         "storageQuota" => storage_quota,
+        "provenanceRetention" => provenance_retention,
         "position" => position,
         OTHER => other,
     }

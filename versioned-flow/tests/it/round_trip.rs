@@ -120,6 +120,7 @@ impl Maker {
                 default_flow_file_expiration: self.maybe(Self::period),
                 default_metadata_heap_swap_budget: self.maybe(Self::size),
                 storage_quota: self.maybe(Self::size),
+                provenance_retention: self.maybe(Self::period),
                 variables: Vec::into_iter(self.some(|m| (m.text(), m.text()))).collect(),
                 ..Default::default()
             }),

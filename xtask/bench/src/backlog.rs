@@ -64,7 +64,7 @@ fn priority() -> Benchmark {
         move |dir: &Path| {
             let stock = Stock::new(Size::Small, true);
             let count = (PRIORITY_BATCHES << 20) as u64
-                / (stock.flowfile(1, QUEUE)?.heap_size() + 140) as u64;
+                / (stock.flowfile(1, QUEUE).heap_size() + 140) as u64;
             stoplog(dir, &stock, prioritized, count)
         }
     };
@@ -173,7 +173,7 @@ impl Queue {
         while filled < count {
             let first = self.repository.new_ids(PER_COMMIT as usize);
             for id in first..first + PER_COMMIT {
-                lot.push(transaction.create(stock.flowfile(id, QUEUE)?));
+                lot.push(transaction.create(stock.flowfile(id, QUEUE)));
             }
             self.repository.commit(&mut transaction)?;
             self.queue.extend(lot.drain(..).map(Queued::arriving));
@@ -237,7 +237,7 @@ fn fill_rocksdb(db: &rocksdb::DB, stock: &Stock, count: u64) -> Result<()> {
         let mut batch = WriteBatch::default();
         for id in first..first + PER_COMMIT {
             value.clear();
-            stock.flowfile(id, QUEUE)?.encode(&mut value);
+            stock.flowfile(id, QUEUE).encode(&mut value);
             batch.put(id.to_be_bytes(), &value);
         }
         db.write(batch)?;
@@ -275,7 +275,7 @@ fn rocksdb(dir: &Path, stock: &Stock, count: u64) -> Result<Sample> {
 fn raw(dir: &Path, stock: &Stock, count: u64) -> Result<Sample> {
     let mut lot = Vec::new();
     for id in 0..PER_COMMIT {
-        stock.flowfile(id, QUEUE)?.encode(&mut lot);
+        stock.flowfile(id, QUEUE).encode(&mut lot);
     }
     let (mut file, began) = (std::fs::File::create(dir.join("raw"))?, Instant::now());
     (0..count / PER_COMMIT).try_for_each(|_| file.write_all(&lot))?;

@@ -2,9 +2,7 @@
 
 use std::iter::repeat_with;
 
-use anyhow::Result;
 use fastrand::Rng;
-use stoplog_api::codec::Decoder;
 use stoplog_api::{Attributes, FlowFile, FlowFileRecord, Placement};
 
 const PAYLOAD_LEN: usize = 64 * 1024;
@@ -78,26 +76,26 @@ pub fn flowfile(attributes: Attributes, id: u64, queue: u32) -> FlowFile {
 
 /// Attributes for a backlog that is far larger than the memory that it may use. They repeat, but
 /// further apart than any contender's compression looks, and each use is a fresh allocation.
-pub struct Stock(Vec<Vec<u8>>);
+pub struct Stock {
+    attributes: Vec<Attributes>,
+    shuffled: bool,
+}
 
 impl Stock {
     pub fn new(size: Size, with_priority: bool) -> Self {
         let mut rng = Rng::with_seed(1);
-        let encoded = (0..if size == Size::Fat { 37 } else { 8191 }).map(|number| {
-            let (mut attributes, mut bytes) = (attributes(&mut rng, size, number), Vec::new());
-            if with_priority {
-                attributes = attributes.with("priority", &rng.u32(..1_000_000).to_string());
-            }
-            attributes.encode(&mut bytes);
-            bytes
+        let all = (0..if size == Size::Fat { 37 } else { 8191 }).map(|number| {
+            let plain = attributes(&mut rng, size, number);
+            let priority = with_priority.then(|| rng.u32(..1_000_000).to_string());
+            plain.iter().chain(priority.as_deref().map(|value| ("priority", value))).collect()
         });
-        Self(encoded.collect())
+        Self { attributes: all.collect(), shuffled: with_priority }
     }
 
-    /// Picked by a hash, so that priorities come in no pattern.
-    pub fn flowfile(&self, id: u64, queue: u32) -> Result<FlowFile> {
+    pub fn flowfile(&self, id: u64, queue: u32) -> FlowFile {
+        // Picked by a hash, so that priorities come in no pattern.
         let hash = (id.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32).wrapping_mul(id | 1) >> 8;
-        let bytes = &self.0[hash as usize % self.0.len()];
-        Ok(flowfile(Attributes::decode(&mut Decoder::new(bytes))?, id, queue))
+        let place = if self.shuffled { hash } else { id } as usize % self.attributes.len();
+        flowfile(self.attributes[place].unshared(), id, queue)
     }
 }

@@ -54,11 +54,11 @@ impl Processor for Scripted {
 }
 
 impl Rig {
-    /// A rig with default settings, whose node has not been started.
+    /// A rig with default settings but no content archive, whose node has not been started.
     pub fn new(seed: u64) -> Self {
         let disk = SimDisk::new(seed);
         let mut settings = Settings::new("/data");
-        settings.disk = disk.disk();
+        (settings.disk, settings.archive_enabled) = (disk.disk(), false);
         let (registry, contexts, delivered) = Default::default();
         let mut rig = Self { disk, settings, registry, contexts, delivered, node: None };
         rig.define("Door", Activation::Listen, |_, _| Ok(()));

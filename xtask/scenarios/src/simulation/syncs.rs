@@ -14,12 +14,14 @@ const ELSEWHERE: [&str; 4] =
     ["xtask", "api/storage/src/sim", "api/storage/src/real.rs", "api/storage/src/seam.rs"];
 
 /// Calls that look like a sync and only lead to one: the file, and a part of the line.
-const FORWARDERS: [(&str, &str); 7] = [
+const FORWARDERS: [(&str, &str); 9] = [
     ("api/storage/src/disk.rs", "self.0.sync_directory("),
     ("api/storage/src/disk.rs", "self.file.sync"),
     ("framework/content/src/directory.rs", "self.sync()"),
     ("framework/content/src/directory.rs", "self.disk.sync_directory("),
     ("framework/content/src/store.rs", "directory.sync()"),
+    ("framework/provenance/src/keeper.rs", "host.sync()"),
+    ("framework/provenance/src/store.rs", "host.sync()"),
     ("framework/src/repository/links.rs", "content.sync()"),
     ("repository-wal/src/sync.rs", "companion.sync()"),
 ];

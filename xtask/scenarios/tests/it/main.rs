@@ -6,6 +6,7 @@ mod editing;
 mod guard;
 mod ordering;
 mod parameters;
+mod provenance;
 mod reclaim;
 mod scheduling;
 mod sessions;

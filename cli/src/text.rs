@@ -1,9 +1,32 @@
 //! Output in which users' text cannot act on a terminal.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, StdoutLock, Write};
+use std::process::ExitCode;
 
+use anyhow::Result;
 use console::{Alignment, measure_text_width, pad_str};
 use indicatif::HumanCount;
+use stoplog_framework::offline::OfflineError;
+
+/// Runs a command that writes to standard output.
+pub(crate) fn with_output(
+    command: impl FnOnce(&mut BufWriter<StdoutLock<'_>>) -> Result<ExitCode>,
+) -> Result<ExitCode> {
+    let out = &mut BufWriter::new(io::stdout().lock());
+    match command(out).and_then(|code| Ok(out.flush().map(|()| code)?)) {
+        // A reader such as `head` has had enough, and needs no message.
+        Err(error) if is_broken_pipe(&error) => Ok(ExitCode::FAILURE),
+        result => result,
+    }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    let cause = match error.downcast_ref() {
+        Some(OfflineError::Visitor(cause)) => Some(cause),
+        _ => error.downcast_ref::<io::Error>(),
+    };
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
 
 /// Control characters, and those that break a line or turn its direction.
 fn is_unsafe(character: char) -> bool {
@@ -18,26 +41,26 @@ fn escaped(text: &str, escape: impl Fn(char) -> String) -> String {
     out
 }
 
-pub(super) fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     escaped(text, |character| character.escape_default().to_string())
 }
 
 /// Writes a value as one line. JSON itself asks for only some of these escapes.
-pub(super) fn write_json(out: &mut impl Write, value: &serde_json::Value) -> io::Result<()> {
+pub(crate) fn write_json(out: &mut impl Write, value: &impl serde::Serialize) -> io::Result<()> {
     writeln!(
         out,
         "{}",
-        escaped(&value.to_string(), |character| format!("\\u{:04x}", character as u32))
+        escaped(&serde_json::to_string(value)?, |character| format!("\\u{:04x}", character as u32))
     )
 }
 
 /// Such as `1 FlowFile` and `2,000 FlowFiles`.
-pub(super) fn count(number: u64, noun: &str) -> String {
+pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
 }
 
 /// Writes a name and figures in each row, under headings.
-pub(super) fn write_table<const N: usize>(
+pub(crate) fn write_table<const N: usize>(
     out: &mut impl Write,
     headings: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
