@@ -75,6 +75,10 @@ impl Bucket {
             ));
         }
         // If the program has chosen another provider, that one does as well.
+        #[allow(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but needs only a C compiler"
+        )]
         let _ = rustls::crypto::ring::default_provider().install_default();
         Ok(Self {
             url: url.to_owned(),

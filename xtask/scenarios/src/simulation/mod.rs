@@ -14,6 +14,7 @@
 
 mod cuts;
 mod damage;
+mod events;
 mod files;
 mod model;
 mod node;

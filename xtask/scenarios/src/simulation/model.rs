@@ -6,6 +6,8 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use stoplog_api::FlowFile;
 
+use super::events::Events;
+
 /// The processors that take from the three queues.
 pub(super) const HANDS: [&str; 3] = ["Middle", "Sorted", "Side"];
 /// The queue that is ordered by `priority`.
@@ -20,6 +22,9 @@ pub(super) struct State {
     pub(super) has_flow: bool,
     pub(super) queues: [Vec<Arc<Expected>>; HANDS.len()],
     pub(super) keyed: BTreeMap<(usize, &'static str), Vec<u8>>,
+    pub(super) events: Events,
+    /// Whether provenance has counted a gap, so that `events` is not known.
+    pub(super) has_gap: bool,
 }
 
 /// A FlowFile without its `uuid`, which the engine chooses.
@@ -62,7 +67,8 @@ impl State {
             Vec::from_iter(queue.iter().map(|f| f.name().to_owned())).join(" ")
         };
         let (queues, keys) = (self.queues.each_ref().map(names), self.keyed.keys());
-        format!("{}{queues:?}, keys {keys:?}", if self.has_flow { "" } else { "no flow, " })
+        let events = if self.has_gap { "a gap".to_owned() } else { format!("{:?}", self.events) };
+        format!("{}{queues:?}, keys {keys:?}, {events}", if self.has_flow { "" } else { "no flow, " })
     }
 }
 
@@ -76,11 +82,13 @@ pub(super) struct History {
     current: usize,
     /// The names of the files that have been left, durably, for GetFile.
     pub(super) files: Vec<Arc<str>>,
+    /// Whether an operation of the provenance repository, or a read in a recovery, has ever failed.
+    pub(super) may_have_gap: bool,
 }
 
 impl Default for History {
     fn default() -> Self {
-        Self { states: vec![Arc::default()], current: 0, files: Vec::new() }
+        Self { states: vec![Arc::default()], current: 0, files: Vec::new(), may_have_gap: false }
     }
 }
 
@@ -105,7 +113,11 @@ impl History {
     /// makes none durable. What a power cut has left, no second one may change.
     pub(super) fn after_crash(&self, found: State, power_was_cut: bool) -> Result<Self> {
         let first = if power_was_cut { 0 } else { self.current };
-        let Some(place) = self.states[first..].iter().rposition(|state| **state == found) else {
+        let is_found = |state: &Arc<State>| match found.has_gap && self.may_have_gap {
+            true => State { events: state.events, has_gap: state.has_gap, ..found.clone() } == **state,
+            false => **state == found,
+        };
+        let Some(place) = self.states[first..].iter().rposition(is_found) else {
             let [oldest, newest] = [first, self.states.len() - 1].map(|n| self.states[n].outline());
             return Err(anyhow!(
                 "the node holds no state that the commits allow\n   found {}\n  oldest {oldest}\n  \
@@ -114,7 +126,7 @@ impl History {
             ));
         };
         Ok(match power_was_cut {
-            true => Self { states: vec![Arc::new(found)], current: 0, files: self.files.clone() },
+            true => Self { states: vec![self.states[place].clone()], current: 0, ..self.clone() },
             false => Self { current: first + place, ..self.clone() },
         })
     }

@@ -15,6 +15,7 @@ use stoplog_api::{
 use stoplog_framework::{ApplyOptions, Node};
 use stoplog_storage::sim::SimDisk;
 
+use super::events::Events;
 use super::model::{Expected, HANDS, KEYS, State};
 use super::workload::Load;
 use crate::Rig;
@@ -219,6 +220,8 @@ impl TestNode {
             }
             files.extend(take_all(&mut *self.context("PutFile").new_session(), "Put")?);
         }
+        let events = Events::observe(self.node().provenance())?;
+        (state.events, state.has_gap) = (events.unwrap_or_default(), events.is_none());
         ensure!(status.lost == 0, "swapped FlowFiles are lost");
         ensure!(uuids.len() as u64 == status.flowfiles(), "a FlowFile is doubled or astray");
         Ok((state, files))

@@ -151,7 +151,8 @@ fn check_baseline(node: &TestNode) -> Result<()> {
     let delivered = files::visible(&rig.disk, files::OUTPUT).len();
     ensure!(rig.disk.files_under(files::OUTPUT).len() == delivered, "a temporary file is left");
     let journals = repository.journal().stats().journal_file_bytes;
-    let used = rig.disk.used_bytes_under(&rig.settings.data_directory);
+    let history = rig.disk.used_bytes_under(rig.settings.provenance_path());
+    let used = rig.disk.used_bytes_under(&rig.settings.data_directory).saturating_sub(history);
     ensure!(used <= journals + CHECKPOINTS_AND_BALLAST, "{used} bytes are still in use");
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
 use stoplog_api::{FlowFile, ProcessSession, StateScope};
+use stoplog_provenance::EventType;
 
 use super::files;
 use super::model::{Expected, HANDS, KEYS, SORTED, State};
@@ -88,7 +89,8 @@ impl Workload<'_> {
         for (hand, name) in HANDS.into_iter().enumerate() {
             while !self.state().queues[hand].is_empty() {
                 let mut draft = self.draft(name);
-                for (flowfile, _) in self.take(&mut draft, hand, 6)? {
+                for (flowfile, taken) in self.take(&mut draft, hand, 6)? {
+                    draft.next.events.add(HANDS[hand], EventType::Drop, Some(&taken), &taken);
                     draft.session.remove(flowfile)?;
                 }
                 self.commit(draft)?;
@@ -206,6 +208,7 @@ impl Workload<'_> {
             self.relabel(&mut draft, &mut pair)?;
             self.write(&mut draft, &mut pair)?;
             draft.session.transfer(pair.0, "success")?;
+            draft.next.events.add("In", EventType::Create, None, &pair.1);
             draft.next.enqueue(MIDDLE, pair.1);
         }
         self.commit(draft)
@@ -228,23 +231,40 @@ impl Workload<'_> {
     fn work(&mut self, hand: usize, most: usize) -> Result<()> {
         let mut draft = self.draft(HANDS[hand]);
         for mut pair in self.take(&mut draft, hand, most)? {
+            let (taken, content) = (pair.1.clone(), pair.0.content);
+            let mut kinds = Vec::new();
             match self.rng.u8(..8) {
-                0 | 1 => self.relabel(&mut draft, &mut pair)?,
-                2 => self.write(&mut draft, &mut pair)?,
+                0 | 1 => {
+                    self.relabel(&mut draft, &mut pair)?;
+                    kinds.push(EventType::AttributesModified);
+                }
+                2 => {
+                    self.write(&mut draft, &mut pair)?;
+                    kinds.extend((pair.0.content != content).then_some(EventType::ContentModified));
+                }
                 _ => {}
             }
             if hand == MIDDLE && self.rng.u8(..5) == 0 {
-                let child = self.derive(&mut draft, &pair)?;
+                let (kind, child) = self.derive(&mut draft, &pair)?;
+                draft.next.events.add(HANDS[hand], kind, Some(&taken), &child.1);
                 self.pass_on(&mut draft, child)?;
             }
+            let left = pair.1.clone();
             match self.rng.u8(..8) {
                 0 => {
                     draft.session.requeue(pair.0)?;
                     draft.next.enqueue(hand, pair.1);
                 }
-                2.. if hand == MIDDLE => self.pass_on(&mut draft, pair)?,
-                _ => draft.session.remove(pair.0)?,
+                2.. if hand == MIDDLE => {
+                    self.pass_on(&mut draft, pair)?;
+                    kinds.extend(kinds.is_empty().then_some(EventType::Route));
+                }
+                _ => {
+                    draft.session.remove(pair.0)?;
+                    kinds.push(EventType::Drop);
+                }
             }
+            kinds.into_iter().for_each(|kind| draft.next.events.add(HANDS[hand], kind, Some(&taken), &left));
         }
         if self.rng.u8(..3) == 0 {
             let key = KEYS[self.rng.usize(..KEYS.len())];
@@ -260,13 +280,17 @@ impl Workload<'_> {
     }
 
     /// A clone of a part of a FlowFile, or a child with content of its own.
-    fn derive(&mut self, draft: &mut Draft, (parent, expected): &Pair) -> Result<Pair> {
+    fn derive(&mut self, draft: &mut Draft, (parent, expected): &Pair) -> Result<(EventType, Pair)> {
+        let mut kind = EventType::Fork;
         let mut pair;
         if self.rng.bool() {
             let start = self.rng.usize(..=expected.content.len());
             let end = self.rng.usize(start..=expected.content.len());
             let clone = draft.session.clone_range(parent, start as u64..end as u64)?;
             let content = Arc::new(expected.content[start..end].to_vec());
+            if (start..end) == (0..expected.content.len()) {
+                kind = EventType::Clone;
+            }
             pair = (clone, Expected { content, ..expected.clone() });
         } else {
             pair = (draft.session.create_child(parent)?, expected.clone());
@@ -275,7 +299,7 @@ impl Workload<'_> {
         if self.rng.bool() {
             self.relabel(draft, &mut pair)?;
         }
-        Ok(pair)
+        Ok((kind, pair))
     }
 
     /// `failure` has two connections, so the engine clones what goes there.
@@ -283,6 +307,7 @@ impl Workload<'_> {
         let to_both = self.rng.u8(..6) == 0;
         draft.session.transfer(flowfile, if to_both { "failure" } else { "success" })?;
         if to_both {
+            draft.next.events.add(HANDS[MIDDLE], EventType::Clone, Some(&expected), &expected);
             draft.next.enqueue(SIDE, expected.clone());
         }
         draft.next.enqueue(SORTED, expected);
