@@ -60,6 +60,13 @@ impl NodeError {
             | Self::Content(ContentError::Storage(cause) | ContentError::SyncFailed(cause)) => {
                 cause.is_full()
             }
+            Self::Journal(WalError::Poisoned(cause) | WalError::NeedsCheckpoint(cause)) => {
+                Self::Journal(WalError::clone(cause)).is_full()
+            }
+            Self::Journal(WalError::Companion(cause)) => {
+                cause.downcast_ref().is_some_and(ContentError::is_full)
+                    || matches!(cause.downcast_ref(), Some(SwapError::Storage(c)) if c.is_full())
+            }
             _ => false,
         }
     }

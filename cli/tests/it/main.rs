@@ -4,6 +4,7 @@
 
 mod checks;
 mod import;
+mod kills;
 #[cfg(target_os = "linux")]
 mod memory;
 mod parameters;

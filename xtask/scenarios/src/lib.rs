@@ -4,8 +4,10 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod items;
+pub mod kills;
 mod process;
 mod rig;
+pub mod simulation;
 
 pub use items::{Item, take_one, take_some};
 pub use process::{Answer, Client, Process};

@@ -175,8 +175,7 @@ fn d3_no_space_in_any_store_loses_nothing_and_work_resumes() {
 
         rig.disk.clear_hook();
         if let Some(failure) = rig.node().failure() {
-            assert_eq!(kind, OpKind::Sync, "{store}: {failure}");
-            assert!(failure.to_string().contains("No space left"), "{failure}");
+            assert!(kind == OpKind::Sync && failure.is_full(), "{store} {kind:?}: {failure}");
             reopen(&mut rig);
         }
         eventually("the source is served again", || post(&rig));

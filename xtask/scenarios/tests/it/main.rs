@@ -2,10 +2,12 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod disk_faults;
 mod editing;
 mod guard;
 mod ordering;
 mod parameters;
+mod power_cuts;
 mod provenance;
 mod reclaim;
 mod scheduling;
