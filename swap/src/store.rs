@@ -309,8 +309,7 @@ impl<T: Item> Shared<T> {
                 .filter(|block| block.indices.clone().any(|index| !batch.gone.contains(index)));
             held.into_iter().try_for_each(|block| {
                 reader.block((file, batch.id), block, &batch.gone, |index, sequence, item| {
-                    visit(index, sequence, item);
-                    true
+                    (index < batch.count).then(|| visit(index, sequence, item)).is_some()
                 })
             })
         })

@@ -31,6 +31,8 @@ enum Task {
     },
     /// Round-trip every flow in a folder, load every properties file, and say what would run
     Corpus { directory: PathBuf },
+    /// Write the fixture of the stored formats, or fuzz their decoders; without arguments, says how
+    Formats { arguments: Vec<String> },
     /// Cut the power of simulated nodes and kill real ones; `-- --help` lists the options
     Torture {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -45,6 +47,10 @@ fn main() -> Result<()> {
         Task::Bench { arguments } => bench::run(&arguments),
         Task::Flow { arguments } => flow(&arguments),
         Task::Corpus { directory } => corpus(&directory),
+        // Not a release build, as overflow checks are part of what fuzzing looks for.
+        Task::Formats { arguments } => {
+            run(cargo("run --package stoplog-scenarios --bin formats --").args(arguments))
+        }
         Task::Torture { arguments } => torture(&arguments),
     }
 }

@@ -9,4 +9,5 @@ mod kills;
 mod memory;
 mod parameters;
 mod place;
+mod repo;
 mod run;

@@ -17,8 +17,8 @@ use crate::block::Extent;
 use crate::index::Index;
 use crate::segment::{EXTENSION, Head, StreamKey, Summary, find_blocks, read_frame};
 
-const FORMAT: FileFormat = FileFormat { magic: *b"SLOGPCAT", version: 1 };
-const NAME: &str = "catalog";
+pub(crate) const FORMAT: FileFormat = FileFormat { magic: *b"SLOGPCAT", version: 1 };
+pub(crate) const NAME: &str = "catalog";
 const LISTED_GAPS: usize = 100;
 
 /// Events that should be there and are not. Those that left by age or size are no gap.

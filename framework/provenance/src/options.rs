@@ -3,9 +3,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stoplog_api::FlowFile;
-use stoplog_storage::Disk;
+use stoplog_storage::{Disk, OpenMode, StorageError};
 
-use crate::{ProvenanceError, ProvenanceStore};
+use crate::{ProvenanceError, ProvenanceStore, catalog, segment};
 
 /// The journal whose commits the store describes, and the node around both. `()` has neither.
 pub trait Host: Send + Sync {
@@ -69,6 +69,25 @@ impl Options {
         self.indexed_attributes.sort_unstable();
         self.indexed_attributes.dedup();
         ProvenanceStore::open(self, host)
+    }
+
+    /// Fails if a newer build has written any file of the store. It changes nothing.
+    pub fn check_versions(&self) -> Result<(), StorageError> {
+        let segments = match self.disk.list_numbered(&self.directory, segment::EXTENSION) {
+            Err(error) if error.is_not_found() => return Ok(()),
+            numbers => numbers?.into_iter(),
+        };
+        let segments =
+            segments.map(|it| Disk::numbered_path(&self.directory, it, segment::EXTENSION));
+        let catalog = (self.directory.join(catalog::NAME), catalog::FORMAT);
+        for (path, format) in segments.map(|path| (path, segment::FORMAT)).chain([catalog]) {
+            let header =
+                self.disk.open(&path, OpenMode::Read).and_then(|file| format.read_header(&file));
+            if let Err(newer @ StorageError::NewerFormat { .. }) = header {
+                return Err(newer);
+            }
+        }
+        Ok(())
     }
 
     /// Space is given back a segment at a time.

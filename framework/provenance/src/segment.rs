@@ -9,7 +9,7 @@ use stoplog_storage::{Disk, DiskFile, FileFormat, StorageError, frame};
 use crate::block::Extent;
 use crate::index::BlockInfo;
 
-const FORMAT: FileFormat = FileFormat { magic: *b"SLOGPROV", version: 1 };
+pub(crate) const FORMAT: FileFormat = FileFormat { magic: *b"SLOGPROV", version: 1 };
 pub(crate) const EXTENSION: &str = "events";
 /// Starts each block, so that those behind a damaged one can be found without the index.
 const BLOCK_MARK: &[u8; 4] = b"EVNT";

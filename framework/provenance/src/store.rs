@@ -56,6 +56,7 @@ impl Shared {
 impl ProvenanceStore {
     pub(crate) fn open(options: Options, host: Arc<dyn Host>) -> Result<Self, ProvenanceError> {
         let lock = options.disk.lock_directory(&options.directory)?;
+        options.check_versions()?;
         let (catalog, cursor) = Catalog::recover(&options)?;
         let (first, is_stored) = (catalog.encode(cursor), catalog.is_stored);
         let (stored, unstored) = if is_stored { (first, None) } else { (Vec::new(), Some(first)) };

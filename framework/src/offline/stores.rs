@@ -29,6 +29,7 @@ impl Stores {
         let content = OfflinePacks::open(settings.disk.clone(), &settings.content_path())?;
         let swap =
             OfflineBatches::open(settings.disk.clone(), &settings.flowfile_path().join("swap"))?;
+        settings.provenance_options().check_versions()?;
         let (mut swap_headers, mut pack_headers) = (BTreeMap::new(), BTreeMap::new());
         for &file in swap.files() {
             swap_headers.extend(swap.header_damage(file)?.map(|damage| (file, damage)));

@@ -25,7 +25,13 @@ fn of_node(flowfile: &FlowFile) -> u64 {
 }
 
 impl Events {
-    pub(super) fn add(&mut self, at: &str, kind: EventType, before: Option<&Expected>, after: &Expected) {
+    pub(super) fn add(
+        &mut self,
+        at: &str,
+        kind: EventType,
+        before: Option<&Expected>,
+        after: &Expected,
+    ) {
         self.add_hashed(at, kind, before.map(of_model), of_model(after));
     }
 
@@ -40,13 +46,17 @@ impl Events {
         while let Some(unread) = rest {
             let page = store.search(&Query { ids: unread, ..Query::default() })?;
             (ids, rest) = (ids + page.events.len() as u64, page.rest);
-            for event in page.events.iter().filter(|it| !it.component.type_name.starts_with("Idle")) {
+            for event in page.events.iter().filter(|it| !it.component.type_name.starts_with("Idle"))
+            {
                 let (before, after) = (event.before.as_ref().map(of_node), of_node(&event.after));
                 events.add_hashed(&event.component.name, event.kind, before, after);
             }
         }
         let stats = store.stats();
-        ensure!(ids + stats.lost_events >= stats.next_id, "events are missing with no gap: {stats:?}");
+        ensure!(
+            ids + stats.lost_events >= stats.next_id,
+            "events are missing with no gap: {stats:?}"
+        );
         Ok((stats.lost_events == 0).then_some(events))
     }
 }

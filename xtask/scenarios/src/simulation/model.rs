@@ -68,7 +68,10 @@ impl State {
         };
         let (queues, keys) = (self.queues.each_ref().map(names), self.keyed.keys());
         let events = if self.has_gap { "a gap".to_owned() } else { format!("{:?}", self.events) };
-        format!("{}{queues:?}, keys {keys:?}, {events}", if self.has_flow { "" } else { "no flow, " })
+        format!(
+            "{}{queues:?}, keys {keys:?}, {events}",
+            if self.has_flow { "" } else { "no flow, " }
+        )
     }
 }
 
@@ -114,7 +117,9 @@ impl History {
     pub(super) fn after_crash(&self, found: State, power_was_cut: bool) -> Result<Self> {
         let first = if power_was_cut { 0 } else { self.current };
         let is_found = |state: &Arc<State>| match found.has_gap && self.may_have_gap {
-            true => State { events: state.events, has_gap: state.has_gap, ..found.clone() } == **state,
+            true => {
+                State { events: state.events, has_gap: state.has_gap, ..found.clone() } == **state
+            }
             false => **state == found,
         };
         let Some(place) = self.states[first..].iter().rposition(is_found) else {

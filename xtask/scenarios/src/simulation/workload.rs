@@ -264,7 +264,9 @@ impl Workload<'_> {
                     kinds.push(EventType::Drop);
                 }
             }
-            kinds.into_iter().for_each(|kind| draft.next.events.add(HANDS[hand], kind, Some(&taken), &left));
+            kinds
+                .into_iter()
+                .for_each(|kind| draft.next.events.add(HANDS[hand], kind, Some(&taken), &left));
         }
         if self.rng.u8(..3) == 0 {
             let key = KEYS[self.rng.usize(..KEYS.len())];
@@ -280,7 +282,11 @@ impl Workload<'_> {
     }
 
     /// A clone of a part of a FlowFile, or a child with content of its own.
-    fn derive(&mut self, draft: &mut Draft, (parent, expected): &Pair) -> Result<(EventType, Pair)> {
+    fn derive(
+        &mut self,
+        draft: &mut Draft,
+        (parent, expected): &Pair,
+    ) -> Result<(EventType, Pair)> {
         let mut kind = EventType::Fork;
         let mut pair;
         if self.rng.bool() {

@@ -2,14 +2,18 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod damage;
 mod disk_faults;
 mod editing;
+mod editing;
+mod formats;
 mod guard;
 mod ordering;
 mod parameters;
 mod power_cuts;
 mod provenance;
 mod reclaim;
+mod repair;
 mod scheduling;
 mod sessions;
 mod sketch;
