@@ -43,7 +43,10 @@ pub use controller::{Applied, ApplyOptions, Edit};
 pub use error::{EditError, NodeError};
 pub use node::{Node, PastError, Side};
 pub use secrets::SecretsError;
-pub use settings::{IgnoredKey, Names, Percentage, SecretSetting, Setting, Settings, SettingsError, Survey, SurveyedVolume};
+pub use settings::{
+    IgnoredKey, Names, Percentage, SecretSetting, Setting, Settings, SettingsError, Survey,
+    SurveyedVolume,
+};
 pub use settings::{SensitiveAlgorithm, SensitiveKey};
 pub use status::{
     ConnectionStatus, HeldStatus, NodeStatus, ProcessorState, ProcessorStatus, VolumeStatus,

@@ -24,7 +24,7 @@ use account::{Load, Strictness};
 use ballast::Need;
 pub(crate) use claim::Claim;
 pub(crate) use growth::Pile;
-pub(crate) use tenants::{archive_limits, kept_for_flows, space_for};
+pub(crate) use tenants::{archive_limits, kept_for_flows};
 use volume::Volume;
 
 const VOLUME_SETTING: &str = "what the content repository's volume can take";

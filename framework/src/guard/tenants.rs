@@ -1,10 +1,10 @@
 //! The repositories as the guard sees them: where each is, and what it may take unasked.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use stoplog_api::{DataSize, TimePeriod};
 use stoplog_content::ArchiveLimits;
-use stoplog_storage::{Disk, Space, StorageError};
+use stoplog_storage::StorageError;
 
 use super::account::Load;
 use super::size;
@@ -56,7 +56,7 @@ fn tenants(settings: &Settings) -> Vec<Tenant> {
 pub(super) fn settle(settings: &mut Settings) -> Result<Vec<Volume>, NodeError> {
     let mut volumes = Vec::<Volume>::new();
     for tenant in tenants(settings) {
-        let space = space_for(&settings.disk, &tenant.directory)?;
+        let space = settings.space_for(&tenant.directory)?;
         let place =
             volumes.iter().position(|known| known.id == space.volume).unwrap_or_else(|| {
                 volumes.push(Volume::new(settings, &tenant, space));
@@ -75,17 +75,6 @@ pub(super) fn settle(settings: &mut Settings) -> Result<Vec<Volume>, NodeError> 
         }
     }
     Ok(volumes)
-}
-
-/// The volume that a directory is on, or will be on once it is made.
-pub(crate) fn space_for(disk: &Disk, directory: &Path) -> Result<Space, StorageError> {
-    match (disk.space(directory), directory.parent()) {
-        (Err(error), Some(parent)) if error.is_not_found() => match parent.as_os_str().is_empty() {
-            true => disk.space(Path::new(".")),
-            false => space_for(disk, parent),
-        },
-        (space, _) => space,
-    }
 }
 
 /// Lowers a setting to `most` on a small volume, and says so.
@@ -126,8 +115,7 @@ fn fit_flowfile_repository(settings: &mut Settings, volume: u64) -> Option<Allow
 
 /// It has no allowance, since it gives way by itself as the volume fills.
 fn fit_provenance(settings: &mut Settings, volume: u64) -> Option<Allowance> {
-    let id =
-        |directory: PathBuf| space_for(&settings.disk, &directory).ok().map(|space| space.volume);
+    let id = |directory: PathBuf| settings.space_for(&directory).ok().map(|space| space.volume);
     let is_shared = [settings.flowfile_path(), settings.content_path()]
         .map(id)
         .contains(&id(settings.provenance_path()));
@@ -145,7 +133,7 @@ pub(crate) fn kept_for_flows(settings: &Settings, volume: u64) -> u64 {
 }
 
 pub(crate) fn archive_limits(settings: &Settings) -> Result<ArchiveLimits, StorageError> {
-    let volume = space_for(&settings.disk, &settings.content_path())?.total;
+    let volume = settings.space_for(&settings.content_path())?.total;
     let above_limit = volume - settings.archive_max_usage.of(volume);
     let max_age =
         if settings.archive_enabled { settings.archive_max_age } else { TimePeriod::ZERO };

@@ -114,7 +114,7 @@ impl ProvenanceHost {
         content: &ContentStore,
     ) -> Result<Self, NodeError> {
         let (disk, directory) = (settings.disk.clone(), settings.provenance_path());
-        let own = guard::space_for(&disk, &directory)?;
+        let own = settings.space_for(&directory)?;
         let is_neighbour = own.volume == disk.space(&settings.content_path())?.volume;
         let (keep_free, neighbour) =
             (guard::kept_for_flows(settings, own.total), is_neighbour.then(|| content.clone()));

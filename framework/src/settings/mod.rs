@@ -4,8 +4,8 @@ mod history;
 mod keys;
 mod nifi;
 mod reading;
-mod survey;
 mod sensitive;
+mod survey;
 mod table;
 
 use std::path::{Path, PathBuf};
@@ -16,8 +16,8 @@ pub use history::{Names, Percentage};
 pub use keys::Settings;
 use reading::Given;
 pub use reading::IgnoredKey;
-pub use survey::{Survey, SurveyedVolume};
 pub use sensitive::{SensitiveAlgorithm, SensitiveKey};
+pub use survey::{Survey, SurveyedVolume};
 pub use table::SecretSetting;
 
 /// One setting as it stands.

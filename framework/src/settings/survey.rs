@@ -46,7 +46,8 @@ impl Settings {
         Ok(Survey { volumes })
     }
 
-    fn space_for(&self, directory: &Path) -> Result<Space, StorageError> {
+    /// The volume that a directory is on, or will be on once it is made.
+    pub(crate) fn space_for(&self, directory: &Path) -> Result<Space, StorageError> {
         let space = self.disk.space(directory);
         match directory.parent().filter(|_| space.as_ref().is_err_and(|it| it.is_not_found())) {
             Some(parent) if parent.as_os_str().is_empty() => self.disk.space(Path::new(".")),
