@@ -5,7 +5,6 @@
 mod damage;
 mod disk_faults;
 mod editing;
-mod editing;
 mod formats;
 mod guard;
 mod ordering;
