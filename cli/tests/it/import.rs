@@ -1,5 +1,7 @@
 //! `stoplog flow convert` and `validate`, and running what came from NiFi.
 
+use std::fs;
+
 use serde_json::{Value, json};
 
 use crate::place::Place;
@@ -40,6 +42,26 @@ fn output(place: &Place, arguments: &str, code: i32) -> [String; 2] {
     let texts = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert_eq!(output.status.code(), Some(code), "{texts:?}");
     texts
+}
+
+#[test]
+fn an_imported_flow_runs_as_far_as_it_can_and_keeps_the_rest_queued() {
+    for file in ["flow.json", "flow.yaml"] {
+        let place = Place::new();
+        place.write("flow.json", definition());
+        place.write("flow.yaml", &output(&place, "flow convert flow.json", 0)[0]);
+        place.write("in/a", "data");
+        let log = place.run(&format!("run {file} --until-idle"), 3);
+        assert_eq!(fs::read_to_string(place.path("out/a")).unwrap(), "data");
+        let (start, end) = log.split_once("the flow is running").unwrap();
+        for said in ["email.Unheard', which is not supported", "'Central' is not run"] {
+            assert_eq!(start.matches(said).count(), 1, "{said}: {log}");
+        }
+        assert!(
+            end.contains("to-Mail: 1 FlowFile") && end.contains("to-port: 1 FlowFile"),
+            "{log}"
+        );
+    }
 }
 
 #[test]
