@@ -32,22 +32,38 @@ pub(crate) fn run(Command::Check { node, json }: &Command) -> ExitCode {
 
 #[derive(Serialize)]
 struct Report {
-    settings: Vec<Setting>,
+    settings: Vec<Effective>,
     ignored: Vec<IgnoredKey>,
     volumes: Vec<SurveyedVolume>,
     warnings: Vec<String>,
     problems: Vec<String>,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Effective {
+    #[serde(flatten)]
+    setting: Setting,
+    lowered_from: Option<String>,
+}
+
 impl Report {
     fn new(node: &NodeArgs) -> Result<Self> {
         let given = node.unchecked()?;
         let survey = given.survey()?;
+        let settings = given.list().zip(survey.fitted.list()).map(|(given, setting)| {
+            let lowered_from = given.value.filter(|given| Some(given) != setting.value.as_ref());
+            Effective { setting, lowered_from }
+        });
         Ok(Self {
-            settings: given.list().collect(),
+            settings: settings.collect(),
             ignored: given.ignored().collect(),
             warnings: survey.volumes.iter().flat_map(warnings).collect(),
-            problems: given.problems().map(|problem| problem.to_string()).collect(),
+            problems: given
+                .problems()
+                .chain(survey.problem)
+                .map(|problem| problem.to_string())
+                .collect(),
             volumes: survey.volumes,
         })
     }
@@ -62,19 +78,31 @@ fn warnings(volume: &SurveyedVolume) -> impl Iterator<Item = String> {
             others.join(", ")
         )
     });
-    shared.into_iter()
+    let full = (volume.available <= volume.reserve).then(|| {
+        let (directory, reserve) = (&volume.directories[0], size(volume.reserve));
+        format!(
+            "the volume of {directory} is down to its reserve of {reserve}, which pauses sources"
+        )
+    });
+    shared.into_iter().chain(full)
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let settings = || self.settings.iter();
+        let settings = || self.settings.iter().map(|it| &it.setting);
         let keys = settings().map(|it| it.key.len()).max().unwrap_or(0);
         let values = settings().filter_map(|it| Some(it.value.as_ref()?.chars().count()));
         let values = values.filter(|width| *width <= 40).max().unwrap_or(0);
         writeln!(f, "Settings")?;
-        for Setting { key, value, source, .. } in &self.settings {
+        for Effective { setting: Setting { key, value, source, .. }, lowered_from } in
+            &self.settings
+        {
             let (value, source) = (value.as_deref().unwrap_or("-"), source.as_deref());
-            writeln!(f, "  {key:keys$}  {value:values$}  {}", source.unwrap_or("default"))?;
+            write!(f, "  {key:keys$}  {value:values$}  {}", source.unwrap_or("default"))?;
+            match lowered_from {
+                Some(given) => writeln!(f, ", lowered from {given} to fit the volume")?,
+                None => writeln!(f)?,
+            }
         }
         if !self.ignored.is_empty() {
             writeln!(f, "\nKeys with no effect")?;
@@ -84,8 +112,8 @@ impl fmt::Display for Report {
         }
         writeln!(f, "\nVolumes")?;
         for volume in &self.volumes {
-            let [free, total] = [volume.available, volume.total].map(size);
-            writeln!(f, "  {free} free of {total}")?;
+            let [free, total, reserve] = [volume.available, volume.total, volume.reserve].map(size);
+            writeln!(f, "  {free} free of {total}, with a reserve of {reserve}")?;
             volume.directories.iter().try_for_each(|directory| writeln!(f, "    {directory}"))?;
         }
         writeln!(f)?;

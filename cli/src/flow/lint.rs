@@ -52,12 +52,13 @@ pub(crate) fn run(args: &Args) -> ExitCode {
 
 fn budgets(args: &Args) -> Result<NodeBudgets> {
     // A file of NiFi's that no node would start with still says what the limits are.
-    let (settings, mut room) = (args.node.unchecked()?, None);
+    let (mut settings, mut room) = (args.node.unchecked()?, None);
     // Unasked, the verdict must not depend on the machine that it is made on.
     if args.node.names_a_data_directory() {
         let survey = settings.survey()?;
+        settings = survey.fitted;
         let volume = survey.volumes.iter().find(|volume| volume.repositories.contains(&"content"));
-        room = volume.map(|it| DataSize::from_bytes(it.total));
+        room = volume.map(|it| DataSize::from_bytes(it.total.saturating_sub(it.reserve)));
     }
     Ok(NodeBudgets {
         memory: settings.memory_budget,

@@ -148,7 +148,7 @@ fn config_check_says_what_is_in_force_and_whether_a_node_would_start() {
     let report =
         parsed(&place, &format!("{check} --set nifi.security.user.login.identity.provider="), 0);
     let count = json!({
-        "key": "nifi.queue.backpressure.count", "value": "500", "source": "nifi.properties:1",
+        "key": "nifi.queue.backpressure.count", "value": "500", "source": "nifi.properties:1", "loweredFrom": null,
     });
     assert!(report["settings"].as_array().unwrap().contains(&count), "{report}");
     let slip = place.run("config check --set nifi.sensitive.props.key:correct-horse-battery", 2);

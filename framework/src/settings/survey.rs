@@ -6,12 +6,17 @@ use stoplog_storage::{Space, StorageError};
 
 use super::{Settings, SettingsError, nifi};
 use crate::NodeError;
+use crate::guard::Guard;
 
-/// The volumes that a node would use.
+/// The volumes that a node would use, and the settings that it would then run with.
 #[derive(Debug, Clone)]
 pub struct Survey {
     /// Each volume once.
     pub volumes: Vec<SurveyedVolume>,
+    /// The settings, lowered where the volume is too small for them.
+    pub fitted: Settings,
+    /// Why they cannot be made to fit, if that is so.
+    pub problem: Option<SettingsError>,
 }
 
 /// One volume, and the repositories on it.
@@ -25,6 +30,8 @@ pub struct SurveyedVolume {
     pub total: u64,
     /// The bytes that are free.
     pub available: u64,
+    /// The bytes that sources leave free.
+    pub reserve: u64,
     #[serde(skip)]
     id: u64,
 }
@@ -32,18 +39,31 @@ pub struct SurveyedVolume {
 impl Settings {
     /// Measures the volumes. A directory that is not there yet is on its nearest parent's.
     pub fn survey(&self) -> Result<Survey, NodeError> {
-        let mut volumes = Vec::<SurveyedVolume>::new();
+        let (mut volumes, mut fitted) = (Vec::<SurveyedVolume>::new(), self.clone());
+        let (guarded, problem) = match Guard::survey(&mut fitted) {
+            Err(NodeError::Settings(problem)) => (Vec::new(), Some(problem)),
+            guard => (guard?.status(), None),
+        };
         for (name, directory) in self.repositories() {
             let Space { volume: id, total, available } = self.space_for(&directory)?;
             let place = volumes.iter().position(|volume| volume.id == id).unwrap_or(volumes.len());
             if place == volumes.len() {
+                let guarded = guarded.iter().find(|volume| volume.directory == directory);
+                let reserve = guarded.map_or(0, |volume| volume.reserve);
                 let (repositories, directories) = Default::default();
-                volumes.push(SurveyedVolume { repositories, directories, total, available, id });
+                volumes.push(SurveyedVolume {
+                    repositories,
+                    directories,
+                    total,
+                    available,
+                    reserve,
+                    id,
+                });
             }
             volumes[place].repositories.push(name);
             volumes[place].directories.push(directory.display().to_string());
         }
-        Ok(Survey { volumes })
+        Ok(Survey { volumes, fitted, problem })
     }
 
     /// The volume that a directory is on, or will be on once it is made.

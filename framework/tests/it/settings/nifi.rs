@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use stoplog_api::ExtensionRegistry;
+use stoplog_api::{DataSize, ExtensionRegistry};
 use stoplog_framework::{Node, Settings};
 use stoplog_storage::sim::SimDisk;
 
@@ -109,7 +109,7 @@ fn a_repository_of_nifis_is_refused_untouched() {
 }
 
 #[test]
-fn a_survey_writes_nothing_and_tells_volumes_apart() {
+fn a_survey_writes_nothing_and_foretells_what_the_node_runs_with() {
     let (disk, mut settings) = (SimDisk::new(0), Settings::new("/data/node"));
     settings.disk = disk.disk();
     disk.set_capacity(200 << 20);
@@ -121,5 +121,8 @@ fn a_survey_writes_nothing_and_tells_volumes_apart() {
     let survey = settings.survey().unwrap();
     assert!(settings.disk.metadata(Path::new("/data")).is_err());
     let big = survey.volumes.iter().find(|volume| volume.repositories == ["content"]).unwrap();
-    assert_eq!(big.total, 1 << 30);
+    assert_eq!((big.total, big.reserve), (1 << 30, (1 << 30) / 10));
+    assert!(survey.fitted.max_journal_size < DataSize::from_mb(20));
+    let node = Node::open(settings, ExtensionRegistry::default(), |_| {}).unwrap();
+    assert_eq!(Vec::from_iter(node.settings().list()), Vec::from_iter(survey.fitted.list()));
 }
