@@ -9,12 +9,15 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use stoplog_storage::{Disk, DiskFile, FileFormat, OpenMode, StorageError};
 
-use crate::BatchId;
 use crate::batch::ALIGNMENT;
+use crate::{Batch, BatchId};
 
 pub(crate) const FORMAT: FileFormat = FileFormat { magic: *b"SLOGSWAP", version: 1 };
 pub(crate) const EXTENSION: &str = "swap";
 const FILE_LEN: u64 = BatchId::OFFSET_LIMIT / 4;
+/// So little may be read back soon, and is left in the cache.
+const CACHED_LEN: u64 = 32 << 20;
+const LARGEST_CACHE_PIECE: u64 = 2 << 20;
 const OPEN_FILES: usize = 32;
 
 /// The file that batches are being added to.
@@ -135,6 +138,16 @@ impl Files {
         }
         *file.failure.lock() = result.clone().err();
         result
+    }
+
+    /// Takes a batch that has been synced, or read to its end, out of the system's cache. A long
+    /// backlog would otherwise push out all that is in use, and every page of it is one to allocate.
+    pub(crate) fn uncache(&self, file: &DiskFile, batch: &Batch) {
+        if self.bytes.load(Relaxed) > CACHED_LEN {
+            // The cache is in pieces that may reach over a batch's start, and only whole ones go.
+            let start = batch.id.offset().saturating_sub(LARGEST_CACHE_PIECE);
+            file.uncache(start, end_of(batch.id.offset(), batch.len) - start);
+        }
     }
 
     /// The file that holds a batch. One that is missing is damaged.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The most memory that may wait to be written: enough to keep a disk busy during a sync.
-const WRITE_WINDOW: usize = 6 << 20;
+const WRITE_WINDOW: usize = 4 << 20;
 /// The most that one queue, or one merge, reads ahead.
 const READ_AHEAD: usize = 12 << 20;
 

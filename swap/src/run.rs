@@ -118,7 +118,11 @@ impl<T: Item> Run<T> {
                 self.buffer.push_back(entry);
                 // The summary says how many items count, whatever the table claims.
                 self.buffer_bytes < allowance && index + 1 < batch.count
-            })
+            })?;
+            if block.indices.end >= batch.count && self.buffer_bytes < allowance {
+                shared.files.uncache(file, batch);
+            }
+            Ok(())
         });
         let Err(cause) = result else { return Ok(None) };
         (self.buffer, self.buffer_bytes) = Default::default();

@@ -119,8 +119,9 @@ fn land<T: Item>(shared: &Shared<T>, group: Vec<Written<T>>) -> Result<(), SwapE
                     let _ = shared.files.release(&[batch.id]);
                     return Err(error.into());
                 }
-                synced = Some(file);
+                synced = Some(Arc::clone(&file));
             }
+            shared.files.uncache(&file.file, &batch);
             let mut items = job.entries.iter().map(|entry| (&entry.item, entry.receipt()));
             let told = ledger.swapped_out(job.queue.id, &batch, &mut items);
             told.map(|()| batch).map_err(|cause| SwapError::Ledger(cause.into()))

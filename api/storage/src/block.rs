@@ -10,10 +10,10 @@ use zstd::zstd_safe::{CCtx, DCtx, compress_bound};
 
 const LEVEL: i32 = 1;
 /// Several times as fast, and finds only long repeats.
-const HURRIED_LEVEL: i32 = -100;
-/// A paced compressor hurries over what is beyond this many bytes a second, which take about an
-/// eighth of a core, and beyond a burst of [`PACED_BURST`].
-const PACED_RATE: f64 = 48e6;
+const HURRIED_LEVEL: i32 = -1000;
+/// A paced compressor hurries over what is beyond this many bytes a second, which take about a
+/// sixteenth of a core, and beyond a burst of [`PACED_BURST`].
+const PACED_RATE: f64 = 24e6;
 const PACED_BURST: f64 = 2e6;
 /// Buffers that one large block has grown past this are not kept for the next.
 const KEPT_CAPACITY: usize = 1 << 20;

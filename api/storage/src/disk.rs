@@ -330,6 +330,11 @@ impl DiskFile {
         self.file.start_sync();
     }
 
+    /// See [`File::uncache`].
+    pub fn uncache(&self, offset: u64, len: u64) {
+        self.file.uncache(offset, len);
+    }
+
     /// See [`File::change_metadata`].
     pub fn change_metadata(&self, change: &MetadataChange) -> Result<(), StorageError> {
         self.file.change_metadata(change).map_err(failed(CHANGE_METADATA, &self.path))

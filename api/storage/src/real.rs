@@ -183,7 +183,13 @@ impl File for fs::File {
     #[cfg(target_os = "linux")]
     fn start_sync(&self) {
         // Linux answers this advice by starting to write the dirty pages. The sync reports errors.
-        let _ = rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed);
+        self.uncache(0, 0);
+    }
+
+    #[cfg(target_os = "linux")]
+    fn uncache(&self, offset: u64, len: u64) {
+        let _ =
+            rustix::fs::fadvise(self, offset, len.try_into().ok(), rustix::fs::Advice::DontNeed);
     }
 
     fn try_lock(&self) -> io::Result<bool> {

@@ -163,6 +163,9 @@ pub trait File: Debug + Send + Sync {
     /// Hints that the file is complete, will be synced soon and will not be read. Files that all
     /// got this hint before the first sync share much of the cost.
     fn start_sync(&self) {}
+    /// Says that a synced range will not be read soon, so that the system need not cache it. A
+    /// length of 0 reaches to the end.
+    fn uncache(&self, _offset: u64, _len: u64) {}
 }
 
 /// Allocates where the file system has no quicker way.

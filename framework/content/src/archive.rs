@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use stoplog_api::ContentRange;
-use stoplog_storage::{Disk, MetadataChange, StorageError};
+use stoplog_storage::{Disk, MetadataChange, OpenMode, StorageError};
 
 use crate::directory::PACK;
 use crate::pack_file::PackFile;
@@ -90,6 +90,8 @@ impl Archive {
         if let Ok(file) = place(&path).and_then(|()| self.disk.metadata(&path)) {
             let change = MetadataChange { modified: Some(since), ..MetadataChange::default() };
             let _ = self.disk.change_metadata(&path, &change);
+            // It is seldom read again, and would push what is in use out of the cache.
+            let _ = self.disk.open(&path, OpenMode::Read).map(|file| file.uncache(0, 0));
             state.packs.push_back(Archived { pack, bytes: file.allocated, since });
             self.bytes.fetch_add(file.allocated, Relaxed);
         }

@@ -156,7 +156,8 @@ fn twenty_thousand_batches_restart_unread_and_drain_with_few_descriptors() {
 
     let rig = rig.restart(Survival::Nothing);
     rig.settle();
-    assert_eq!(rig.sim.bytes_read_under(DIRECTORY), 0);
+    // Only each file's header, for its version.
+    assert_eq!(rig.sim.bytes_read_under(DIRECTORY), 24 * FILES);
     assert!(rig.sim.operations() < 5 * FILES, "{} operations", rig.sim.operations());
     for queue in 0..10 {
         assert_eq!(rig.queues[queue].len(), 2_000);
