@@ -4,7 +4,7 @@ use crate::op::OpWriter;
 use crate::table::{Change, Undo};
 
 /// A commit that has grown past this gives its memory back once it is written.
-const KEPT_CAPACITY: usize = 8 << 20;
+const KEPT_CAPACITY: usize = 16 << 20;
 
 /// Changes that take effect together, in the order in which they were added.
 ///

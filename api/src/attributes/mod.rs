@@ -29,7 +29,9 @@ pub struct Attributes {
 impl Attributes {
     /// The value of the attribute `name`.
     pub fn get(&self, name: &str) -> Option<&str> {
-        let named = |entry: &Entry<'_>| entry.0 == name;
+        // Most names differ at their first byte, which is quicker to see than to call `memcmp`.
+        let named =
+            |entry: &Entry<'_>| entry.0.bytes().next() == name.bytes().next() && entry.0 == name;
         self.overlay().find(named).or_else(|| Entries(&self.base).find(named))?.1
     }
 

@@ -75,7 +75,11 @@ fn sync_segments(
         let path = Disk::numbered_path(&options.directory, *number, EXTENSION);
         match options.disk.open(&path, OpenMode::Write) {
             Err(evicted) if evicted.is_not_found() => {}
-            file => file?.sync()?,
+            file => {
+                let file = file?;
+                file.sync()?;
+                file.uncache(0, 0);
+            }
         }
     }
     if !named.is_superset(unsynced) {

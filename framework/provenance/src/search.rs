@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use stoplog_api::{FlowFile, Millis, now};
 
@@ -147,6 +148,28 @@ impl Findings<'_> {
     }
 }
 
+/// A long search takes at most half a core from a flow that is busy.
+struct Pace {
+    began: Instant,
+    cursor: u64,
+}
+
+impl Pace {
+    const TURN: Duration = Duration::from_millis(10);
+    /// The events in one turn of a flow that is busy.
+    const BUSY: u64 = 500;
+
+    fn give_way(&mut self, store: &ProvenanceStore) {
+        if self.began.elapsed() >= Self::TURN {
+            let cursor = store.cursor();
+            if cursor - self.cursor > Self::BUSY {
+                std::thread::sleep(Self::TURN);
+            }
+            *self = Self { began: Instant::now(), cursor };
+        }
+    }
+}
+
 impl ProvenanceStore {
     /// Finds one page of events. It sees every commit that had been recorded when it began.
     pub fn search(&self, query: &Query) -> Result<Page, ProvenanceError> {
@@ -159,6 +182,7 @@ impl ProvenanceStore {
         let attributes: Vec<_> = attributes.chain(uuid).collect();
         let mut found = Findings { query, ids: all.clone(), events: BTreeMap::new(), heap: 0 };
 
+        let mut pace = Pace { began: Instant::now(), cursor: self.cursor() };
         for (segment, since) in self.segments_for(query, &all) {
             if !query.may_be_in(&segment.summary.extent, &found.ids, since) {
                 continue;
@@ -174,6 +198,7 @@ impl ProvenanceStore {
                 if query.is_cancelled() {
                     return Err(ProvenanceError::Cancelled);
                 }
+                pace.give_way(self);
                 let ids = found.ids.clone();
                 if query.may_be_in(&reader.info(place).extent, &ids, since) {
                     reader.visit(place, |it| query.may_be(it, &ids, since), |it| found.add(it))?;

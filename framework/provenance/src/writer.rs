@@ -17,7 +17,7 @@ use crate::{Steps, catalog};
 /// A segment spans at most this fraction of its events' lifetime, and outlives them by no more.
 const SEGMENTS_IN_A_LIFETIME: u64 = 64;
 /// Past this much memory in all open segments, the largest is sealed.
-const MOST_HEAP: usize = 12 << 20;
+const MOST_HEAP: usize = 8 << 20;
 /// The memory is added up after this many events.
 const EVENTS_BETWEEN_COUNTS: usize = 4096;
 /// However full the volume, the store keeps this fraction of its limit.

@@ -169,7 +169,7 @@ impl Repository {
                 out.put_varint(*mark);
             });
         }
-        let steps = transaction.steps.take().inspect(|_| provenance.wait_for_room());
+        let steps = transaction.steps.take();
         let position = self.stores.write(transaction, |transaction| {
             if transaction.has_new_content {
                 content.flush()?;
@@ -179,6 +179,8 @@ impl Repository {
         })?;
         if let Some(steps) = steps {
             provenance.record(transaction.commit.first_side_record(), steps);
+            // Here, while the caller is still charged for the FlowFiles that the steps keep alive.
+            provenance.wait_for_room();
         }
         marks.into_iter().for_each(|(_, recorded, mark)| _ = recorded.fetch_max(mark, Relaxed));
         Ok(position)

@@ -62,3 +62,60 @@ impl KeyFile {
         Ok(key)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::panic::Location;
+    use std::sync::Arc;
+
+    use parking_lot::Mutex;
+    use stoplog_storage::sim::{SimDisk, Survival, Verdict};
+
+    use super::*;
+
+    type Site = &'static Location<'static>;
+
+    fn key_file(disk: &SimDisk) -> KeyFile {
+        KeyFile { disk: disk.disk(), directory: "/secrets".into() }
+    }
+
+    /// Gets a key with one sync left out, and says whether a power cut keeps it. Also returns what
+    /// a kill would have left at each step, with the syncs that came then.
+    fn get_key(disk: &SimDisk, without: Option<Site>) -> (bool, Vec<(SimDisk, Option<Site>)>) {
+        let (steps, watched) = (Arc::new(Mutex::new(Vec::new())), disk.clone());
+        let noted = Arc::clone(&steps);
+        disk.set_hook(move |operation| {
+            noted.lock().push((watched.image(Survival::Everything), operation.caller));
+            if without.is_some() && operation.caller == without {
+                Verdict::Ignore
+            } else {
+                Verdict::Proceed
+            }
+        });
+        let key =
+            key_file(disk).read().unwrap().unwrap_or_else(|| key_file(disk).create().unwrap());
+        let kept = key_file(&disk.power_cut(Survival::Nothing)).read().ok().flatten();
+        (kept == Some(key), std::mem::take(&mut *steps.lock()))
+    }
+
+    #[test]
+    fn a_key_that_has_been_used_survives_and_needs_each_of_its_syncs() {
+        let run = |without| {
+            let (mut is_kept, steps) = get_key(&SimDisk::new(1), without);
+            let mut sites = BTreeSet::new();
+            for (killed, _) in steps {
+                let (is_kept_too, steps) = get_key(&killed, without);
+                sites.extend(steps.into_iter().filter_map(|(_, site)| site));
+                is_kept &= is_kept_too;
+            }
+            (is_kept, sites)
+        };
+        let (is_kept, sites) = run(None);
+        let own = sites.into_iter().filter(|site| site.file() == file!());
+        assert_eq!(
+            (is_kept, Vec::from_iter(own.map(|site| run(Some(site)).0))),
+            (true, vec![false; 3])
+        );
+    }
+}

@@ -219,7 +219,8 @@ fn stoplog(dir: &Path, stock: &Stock, prioritized: bool, count: u64) -> Result<S
     let (journal, swap) = (queue.repository.journal().stats(), queue.repository.swap().stats());
     let written =
         journal.journal_bytes_written + journal.checkpoint_bytes_written + swap.bytes_written;
-    let left = disk_use(dir) - disk_use(&dir.join("flowfile_repository/journals"));
+    let left = ["flowfile_repository", "content_repository"].map(|name| disk_use(&dir.join(name)));
+    let left = left[0] + left[1] - disk_use(&dir.join("flowfile_repository/journals"));
     Ok(vec![
         (SECONDS, took.as_secs_f64()),
         ("s to fill", fill_time.as_secs_f64()),

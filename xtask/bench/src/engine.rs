@@ -1,4 +1,4 @@
-//! `pipeline`, `http` and `stall`: the whole engine.
+//! `pipeline`, `provenance` and `stall`: the whole engine.
 
 use std::io::BufRead;
 use std::path::Path;
@@ -12,15 +12,21 @@ use stoplog_api::{
     Activation, DataSize, ExtensionRegistry, ProcessError, ProcessSession, Processor,
     ProcessorDescriptor, Properties, RelationshipDescriptor,
 };
-use stoplog_framework::{ApplyOptions, Node, ProcessorStatus, Settings};
+use stoplog_framework::{ApplyOptions, Edit, Node, ProcessorStatus, Settings};
+use stoplog_provenance::Query;
 
 use crate::data::{self, Size};
-use crate::harness::{Benchmark, Contender, Sample, Verdict, peak_rss};
+use crate::harness::{Benchmark, Contender, Sample, Verdict, disk_use, peak_rss};
 use crate::load;
 
 const WARM_UP: Duration = Duration::from_millis(500);
 const MEASURED: Duration = Duration::from_secs(4);
 const FLOWFILES: &str = "thousand FlowFiles/s";
+const EVENTS: u64 = 10_000_000;
+const EVENT_BYTES: &str = "bytes an event";
+const SCAN: &str = "ms a scan";
+const LOOK_UP: &str = "ms by uuid";
+const BESIDE_A_SCAN: &str = "thousand/s beside a scan";
 const REQUESTS: &str = "thousand requests/s";
 
 const PIPELINE: &str = "
@@ -82,16 +88,83 @@ pub fn benchmarks() -> impl Iterator<Item = Benchmark> {
             )]
         }),
     };
-    [pipeline, stall].into_iter()
+    let provenance = Benchmark {
+        name: "provenance".to_owned(),
+        contenders: vec![Contender::new("Stoplog", provenance)],
+        judge: Box::new(|results| {
+            let median = |figure| results.median(|round| round.get("Stoplog", figure));
+            let ratio = |a, b| results.median(|r| r.get("Stoplog", a) / r.get("Stoplog", b));
+            vec![
+                Verdict::at_most(EVENT_BYTES, median(EVENT_BYTES), 100.0),
+                Verdict::at_least("times as fast by uuid as a scan", ratio(SCAN, LOOK_UP), 100.0),
+                Verdict::at_least(
+                    "of its rate during a scan",
+                    ratio(BESIDE_A_SCAN, FLOWFILES),
+                    0.6,
+                ),
+            ]
+        }),
+    };
+    [pipeline, provenance, stall].into_iter()
 }
 
 fn pipeline(dir: &Path) -> Result<Sample> {
     let node = start(Settings::new(dir), PIPELINE)?;
+    Ok(vec![(FLOWFILES, pipeline_rate(node)?), peak_rss()?])
+}
+
+fn pipeline_rate(node: &Node) -> Result<f64> {
     std::thread::sleep(WARM_UP);
     let (began, before) = (Instant::now(), processor(node, "Read")?.taken);
     std::thread::sleep(MEASURED);
     let read = processor(node, "Read")?.taken - before;
-    Ok(vec![(FLOWFILES, read as f64 / 1000.0 / began.elapsed().as_secs_f64()), peak_rss()?])
+    ensure!(node.status().provenance.lost_events == 0, "provenance has a gap");
+    Ok(read as f64 / 1000.0 / began.elapsed().as_secs_f64())
+}
+
+fn provenance(dir: &Path) -> Result<Sample> {
+    let node = start(Settings::new(dir), PIPELINE)?;
+    let (store, alone, source) =
+        (node.provenance(), pipeline_rate(node)?, processor(node, "Make")?.identifier);
+    while store.cursor() < EVENTS {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    node.edit([Edit::Stop(source.clone())])?;
+    while node.status().flowfiles() > 0 {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let timed = |query: Query, expected| -> Result<f64> {
+        let (began, found) = (Instant::now(), store.search(&Query { ids: 0..EVENTS, ..query })?);
+        ensure!(found.events.len() == expected, "a search finds {} events", found.events.len());
+        Ok(began.elapsed().as_secs_f64() * 1000.0)
+    };
+    let scan = || {
+        timed(Query { attributes: vec![("k1".into(), "nothing".into())], ..Query::default() }, 0)
+    };
+    let look_up = |place: u64| {
+        let uuid = store.event(EVENTS / 21 * place)?.map(|event| event.uuid().to_owned());
+        timed(Query { uuid, ..Query::default() }, 4)
+    };
+    let look_up = (0..20).map(look_up).sum::<Result<f64>>()? / 20.0;
+    let (scan_time, events) = (scan()?, store.cursor());
+    store.search(&Query { limit: 1, ..Query::default() })?;
+    let bytes = disk_use(&node.settings().provenance_path()) as f64 / events as f64;
+
+    node.edit([Edit::Start(source)])?;
+    let beside_a_scan = std::thread::scope(|scope| -> Result<f64> {
+        let rate = scope.spawn(|| pipeline_rate(node));
+        while !rate.is_finished() {
+            scan()?;
+        }
+        rate.join().expect("the measuring panicked")
+    })?;
+    Ok(vec![
+        (EVENT_BYTES, bytes),
+        (SCAN, scan_time),
+        (LOOK_UP, look_up),
+        (FLOWFILES, alone),
+        (BESIDE_A_SCAN, beside_a_scan),
+    ])
 }
 
 fn http(dir: &Path, stalled: bool) -> Result<Sample> {
@@ -154,8 +227,11 @@ fn make() -> impl Fn(&mut dyn ProcessSession) -> Outcome {
     };
     let (stock, next): (Vec<_>, _) = ((0..4099).map(item).collect(), AtomicUsize::new(0));
     move |session| {
-        let (attributes, content) = &stock[next.fetch_add(1, Relaxed) % stock.len()];
-        let mut flowfile = session.create(&attributes.iter().collect::<Vec<_>>())?;
+        let number = next.fetch_add(1, Relaxed);
+        let (attributes, content) = &stock[number % stock.len()];
+        let filename = format!("{number:019}.json");
+        let named = |(name, value)| (name, if name == "filename" { &*filename } else { value });
+        let mut flowfile = session.create(&attributes.iter().map(named).collect::<Vec<_>>())?;
         session.write(&mut flowfile, content.as_bytes())?;
         session.transfer(flowfile, "success")
     }

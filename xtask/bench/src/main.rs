@@ -20,7 +20,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "cargo xtask bench", args_override_self = true)]
 struct Args {
-    /// Run only those whose names start like this: hop, backlog, priority, recover, pipeline, stall
+    /// Run only those whose names start like this: hop, backlog, priority, recover, pipeline, provenance, stall
     names: Vec<String>,
     /// Exit non-zero if a target is missed
     #[arg(long)]
@@ -40,10 +40,7 @@ fn open_rocksdb(dir: &Path) -> Result<rocksdb::DB> {
     let mut options = rocksdb::Options::default();
     options.create_if_missing(true);
     options.increase_parallelism(std::thread::available_parallelism()?.get() as i32);
-    options.set_compression_type(match std::env::var("RC").as_deref() {
-        Ok("none") => rocksdb::DBCompressionType::None,
-        _ => rocksdb::DBCompressionType::Lz4,
-    });
+    options.set_compression_type(rocksdb::DBCompressionType::Lz4);
     Ok(rocksdb::DB::open(&options, dir)?)
 }
 

@@ -9,9 +9,15 @@ use std::{fmt, fs, io};
 const CALLS: [&str; 6] =
     [".sync()", ".sync_all()", ".sync_data()", ".sync_directory(", ".sync_names()", "fsync("];
 
-/// Code that is no part of a node, and the file systems themselves.
-const ELSEWHERE: [&str; 4] =
-    ["xtask", "api/storage/src/sim", "api/storage/src/real.rs", "api/storage/src/seam.rs"];
+/// Code that is no part of a node, and the file systems themselves. Deriving a key takes too long
+/// to do at every cut, so the key file has a test of its own that leaves out each of its syncs.
+const ELSEWHERE: [&str; 5] = [
+    "xtask",
+    "api/storage/src/sim",
+    "api/storage/src/real.rs",
+    "api/storage/src/seam.rs",
+    "framework/src/secrets/key_file.rs",
+];
 
 /// Calls that look like a sync and only lead to one: the file, and a part of the line.
 const FORWARDERS: [(&str, &str); 9] = [

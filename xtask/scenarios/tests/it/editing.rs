@@ -213,7 +213,8 @@ fn a_second_node_on_one_directory_is_refused_and_changes_nothing() {
         }
         Verdict::Proceed
     });
-    let settings = rig.settings.clone();
+    let mut settings = rig.settings.clone();
+    settings.storage_reserve = Some(stoplog_api::DataSize::from_kb(512));
     let refusal = Node::open(settings, rig.registry.clone(), |_| {}).err().unwrap().to_string();
     rig.disk.clear_hook();
     assert!(refusal.contains("/data") && refusal.contains("in use"), "{refusal}");

@@ -442,11 +442,11 @@ fn d4_the_archive_goes_first_and_holds_no_source_back() {
     }
     let foreign =
         rig.disk.disk().open("/foreign".as_ref(), stoplog_storage::OpenMode::CreateNew).unwrap();
-    eventually("the source is paused", || {
+    eventually("the volume is down to its reserve", || {
         let free = rig.disk.disk().space("/".as_ref()).unwrap().available;
         foreign.allocate(foreign.size().unwrap() + free / 4).unwrap();
         std::thread::sleep(std::time::Duration::from_millis(11));
-        rig.context("In").back_pressure().is_some()
+        rig.context("In").back_pressure().is_some_and(|why| why.contains("down to its reserve"))
     });
     assert_eq!((rig.node().status().archived_bytes, rig.disk.no_space_count()), (0, 0));
 }

@@ -150,7 +150,8 @@ fn s6_swapped_items_drain_past_penalized_ones_with_nothing_to_wake_them() {
     let ending_in = |out| flow(&["In: Door", out], &["In > Out"]);
     let mut rig = small_rig();
     rig.start(&ending_in("Out: Hand, penaltyDuration: 1 hour"));
-    rig.feed("In", items(0..1000));
+    rig.feed("In", items(0..995));
+    rig.feed("In", items(995..1000));
     let (swapped, queue) = (rig.swapped(QUEUE), rig.connection(QUEUE).queue);
     assert!(swapped > 0 && queue.overflow_heap > 0, "{queue:?}");
     let (mut session, mut heap, mut penalized) = (rig.session("Out"), 0, 0);
