@@ -129,6 +129,14 @@ pub trait ProcessContext: ComponentContext {
     /// The node's limits on a FlowFile's size.
     fn size_limits(&self) -> SizeLimits;
 
+    /// Where the node keeps its own files, which no processor may take.
+    fn node_directories(&self) -> Vec<std::path::PathBuf> {
+        Vec::new()
+    }
+
+    /// Says in the processor's status what input it has to leave, or with `None` that there is none.
+    fn set_left_behind(&self, _what: Option<String>) {}
+
     /// The host on which listening processors bind.
     fn listen_host(&self) -> &str;
 

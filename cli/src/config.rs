@@ -63,6 +63,7 @@ impl Report {
                 .problems()
                 .chain(survey.problem)
                 .map(|problem| problem.to_string())
+                .chain(crate::provenance::check_export(&given).err().map(|it| format!("{it:#}")))
                 .collect(),
             volumes: survey.volumes,
         })

@@ -12,6 +12,7 @@ mod screen;
 mod table;
 mod text;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -71,5 +72,7 @@ fn main() -> ExitCode {
 
 fn report(error: &anyhow::Error) {
     let message = format!("{error:#}");
-    eprintln!("{}{message}", if message.starts_with("error") { "" } else { "error: " });
+    let start = if message.starts_with("error") { "" } else { "error: " };
+    // The exit code still tells, where standard error takes nothing.
+    let _ = writeln!(std::io::stderr(), "{start}{message}");
 }

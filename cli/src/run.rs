@@ -17,7 +17,7 @@ use tracing::{Level, error, info, warn};
 use crate::allocator::Allocator;
 use crate::flow::load_to_run;
 use crate::node_args::NodeArgs;
-use crate::provenance::schedule_export;
+use crate::provenance::{check_export, schedule_export};
 use crate::screen::Screen;
 use crate::{extensions, table};
 
@@ -26,6 +26,7 @@ const UNFINISHED: u8 = 3;
 /// The pauses between looks at the running node.
 const QUICK_LOOK: Duration = Duration::from_millis(25);
 const SLOW_LOOK: Duration = Duration::from_secs(1);
+const SETTLING: Duration = Duration::from_secs(3);
 const REOPEN_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -75,7 +76,8 @@ fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
     if flow.is_none() && !settings.flowfile_path().exists() {
         return Err(no_flow());
     }
-    let signals = catch_signals(screen.clone())?;
+    check_export(&settings)?;
+    let signals = catch_signals()?;
     let interrupted = if args.until_idle { UNFINISHED } else { 0 };
     let open = || open(&settings, screen, &signals, interrupted);
     let mut allocator = Allocator::new();
@@ -175,16 +177,15 @@ fn apply(node: &Node, path: &Path, flow: FlowSnapshot, args: &Args) -> Result<()
 }
 
 /// The first SIGINT or SIGTERM is passed on. The second ends the process, which loses nothing.
-fn catch_signals(screen: Screen) -> Result<Receiver<()>> {
+/// Nothing is printed here, as whoever reads the log may have stalled.
+fn catch_signals() -> Result<Receiver<()>> {
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
     let (sender, receiver) = crossbeam_channel::bounded(1);
     std::thread::Builder::new().name("signals".to_owned()).spawn(move || {
         let mut signals = signals.forever();
         signals.next();
-        info!("stopping; a second signal ends the process at once");
         let _ = sender.send(());
         let second = signals.next().unwrap_or(SIGTERM);
-        screen.clear();
         std::process::exit(128 + second);
     })?;
     Ok(receiver)
@@ -198,6 +199,12 @@ fn announce(status: &NodeStatus) {
         "" => info!("the flow is running"),
         name => info!("the flow {name:?} is running"),
     }
+}
+
+/// A source that the storage guard has turned away gets in once what was delivered is reclaimed.
+fn has_settled(node: &Node, last_commit: Option<Instant>) -> bool {
+    last_commit.is_none_or(|time| time.elapsed() >= SETTLING)
+        || node.status().processors.iter().all(|processor| processor.waiting.is_none())
 }
 
 fn watch(
@@ -224,9 +231,10 @@ fn watch(
         }
         if let Some(cause) = node.failure() {
             return Ending::Failure(cause);
-        } else if until_idle && node.is_idle() {
+        } else if until_idle && node.is_idle() && has_settled(node, moved.1) {
             return Ending::Idle;
         } else if signals.recv_timeout(pause).is_ok() {
+            info!("stopping; a second signal ends the process at once");
             return Ending::Signal;
         }
     }

@@ -151,7 +151,9 @@ pub(crate) fn hindrance(processor: &ProcessorStatus) -> Option<String> {
         ProcessorState::Invalid | ProcessorState::FailedToStart => &processor.problem,
         _ => &processor.waiting,
     };
-    Some(format!("{}: {}", processor.name, reason.as_ref()?.replace(char::is_control, " ")))
+    let (reason, start) =
+        (reason.as_ref()?.replace(char::is_control, " "), format!("{}: ", processor.name));
+    Some(format!("{start}{}", reason.strip_prefix(&start).unwrap_or(&reason)))
 }
 
 pub(crate) fn flowfiles(count: u64) -> String {

@@ -31,6 +31,12 @@ pub enum NodeError {
     Decode(#[from] DecodeError),
     #[error(transparent)]
     Secrets(#[from] SecretsError),
+    #[error(
+        "{repository} has no journal, but {other} holds a node's data, which a start would \
+         discard. If a volume is not mounted or a directory is set wrongly, mend that; to start \
+         afresh, empty that directory too"
+    )]
+    MissingLog { repository: std::path::PathBuf, other: std::path::PathBuf },
     #[error("the stored flow cannot be read: {0}")]
     StoredFlow(Arc<serde_json::Error>),
     #[error("cannot start a thread: {0}")]

@@ -55,6 +55,14 @@ impl Files {
         Self::with(disk, directory, numbers)
     }
 
+    pub(crate) fn check_is_there(&self, number: u64) -> Result<(), StorageError> {
+        if !self.layout.lock().files.contains_key(&number) {
+            let path = Disk::numbered_path(&self.directory, number, EXTENSION);
+            self.disk.open_needed(&path, OpenMode::Read)?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn with(
         disk: Disk,
         directory: PathBuf,

@@ -155,6 +155,14 @@ impl<T: Item> SwapStore<T> {
         Ok(self.shared.read(origin.batch, |reader, file| reader.item(file, origin))?)
     }
 
+    /// Fails if a batch holds items and its file was missing when the store was opened.
+    pub fn check_is_there(&self, batch: &Batch) -> Result<(), SwapError> {
+        if batch.items() > 0 {
+            self.shared.files.check_is_there(batch.id().file())?;
+        }
+        Ok(())
+    }
+
     /// Gives `visit` each item that a batch still holds, in order.
     pub fn read_batch(&self, batch: &Batch, mut visit: impl FnMut(T)) -> Result<(), SwapError> {
         Ok(self.shared.read_batch(batch, |_, _, item| visit(item))?)

@@ -9,7 +9,14 @@ const HIDDEN_FAMILIES: [&str; 3] = ["SINGLE_USER_CREDENTIALS", "NIFI_SENSITIVE",
 /// The node's settings, and the names that NiFi's container image reads.
 const NODE_FAMILIES: [&str; 5] = ["STOPLOG_", "NIFI_", "MINIFI_", "LDAP_MANAGER_", "LDAP_TLS_"];
 const SECRET_WORDS: [&str; 6] = ["PASS", "PWD", "SECRET", "KEY", "TOKEN", "CREDENTIAL"];
-const HIDDEN_NAMES: [&str; 3] = ["KEYSTORE_PASSWORD", "KEY_PASSWORD", "TRUSTSTORE_PASSWORD"];
+const HIDDEN_NAMES: [&str; 6] = [
+    "KEYSTORE_PASSWORD",
+    "KEY_PASSWORD",
+    "TRUSTSTORE_PASSWORD",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+];
 
 /// Read once: the process does not change its environment, and lookups then borrow.
 static READABLE: LazyLock<HashMap<String, String>> = LazyLock::new(|| {

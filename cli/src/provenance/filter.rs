@@ -44,7 +44,7 @@ impl Filter {
             times,
             types: self.types.clone(),
             component: self.component.clone(),
-            uuid: self.uuid.as_ref().map(|uuid| uuid.trim().to_owned()),
+            uuid: self.uuid.as_ref().map(|uuid| uuid.trim().to_lowercase()),
             attributes: self.attributes.iter().cloned().chain(filename).collect(),
             relationship: self.relationship.clone(),
             ..Query::default()

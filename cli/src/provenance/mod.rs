@@ -19,7 +19,7 @@ use crate::extensions;
 use crate::node_args::NodeArgs;
 use crate::text::{count, with_output, write_json};
 use filter::Filter;
-pub(crate) use target::schedule_export;
+pub(crate) use target::{check_export, schedule_export};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -102,7 +102,9 @@ pub(crate) fn run(command: &Command) -> Result<ExitCode> {
                 let record = Record::from(&find(open(&common.node)?.provenance(), *id)?);
                 if common.json { write_json(out, &record) } else { print::event(out, &record) }?;
             }
-            Command::Lineage { uuid, limit, common } => lineage(uuid.trim(), *limit, common, out)?,
+            Command::Lineage { uuid, limit, common } => {
+                lineage(&uuid.trim().to_lowercase(), *limit, common, out)?
+            }
             Command::Export { to, filter, common } => export(to, filter.query()?, common, out)?,
             Command::Download { id, input, node } => {
                 let (node, side) =
@@ -161,9 +163,9 @@ fn search(mut query: Query, limit: usize, common: &Common, out: &mut impl Write)
     }
     out.flush()?;
     if rest.is_some() {
-        eprintln!("There are more than {}; --limit 0 lists all.", count(listed as u64, "event"));
+        eprintln!("That is not all; --limit 0 lists every event that matches.");
     } else if listed == 0 {
-        eprintln!("No event matches.");
+        eprintln!("No event matches. Values are compared whole and exactly.");
     }
     print::limits(&repository.provenance().stats(), listed == 0);
     Ok(())

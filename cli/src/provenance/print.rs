@@ -117,6 +117,17 @@ pub(super) fn limits(stats: &Stats, found_nothing: bool) {
             time(oldest.oldest_time)
         );
     }
+    let kept: u64 = stats.histories.iter().map(|history| history.events).sum();
+    let gone = stats.next_id.saturating_sub(kept + stats.lost_events);
+    if gone > 0 {
+        eprint!("The limits of age and size have removed {}", count(gone, "event"));
+        match stats.histories.iter().map(|history| history.oldest_time).max() {
+            Some(start) => {
+                eprintln!("; the shortest history of a source begins at {}.", time(start))
+            }
+            None => eprintln!("."),
+        }
+    }
     if stats.lost_events > 0 {
         eprintln!(
             "The history has gaps of {} in all. The last:",

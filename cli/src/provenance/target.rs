@@ -35,8 +35,8 @@ fn bucket(url: &str, _: &Settings) -> Result<Box<dyn Target>> {
     bail!("{url} needs a build of stoplog with the feature s3")
 }
 
-pub(crate) fn schedule_export(node: &Node) -> Result<Option<Schedule>> {
-    let settings = node.settings();
+/// What the settings ask to be exported, and where to. Nothing is touched.
+fn plan(settings: &Settings) -> Result<Option<(Query, Box<dyn Target>)>> {
     let Some(place) = &settings.export_target else { return Ok(None) };
     let types = settings.export_types.0.iter().map(|name| name.parse());
     let attributes = settings.export_attributes.0.iter().map(|pair| super::filter::attribute(pair));
@@ -48,6 +48,16 @@ pub(crate) fn schedule_export(node: &Node) -> Result<Option<Schedule>> {
             .context("stoplog.provenance.export.attributes")?,
         ..Query::default()
     };
-    let export = Export::continuing(node.provenance().clone(), query, open(place, settings)?);
+    Ok(Some((query, open(place, settings)?)))
+}
+
+pub(crate) fn check_export(settings: &Settings) -> Result<()> {
+    plan(settings).map(drop)
+}
+
+pub(crate) fn schedule_export(node: &Node) -> Result<Option<Schedule>> {
+    let settings = node.settings();
+    let Some((query, target)) = plan(settings)? else { return Ok(None) };
+    let export = Export::continuing(node.provenance().clone(), query, target);
     Ok(Some(Schedule::start(export, settings.export_interval.duration())?))
 }

@@ -39,9 +39,8 @@ const EXAMPLE: &str = include_str!("../../../docs/examples/http-to-files.yaml");
 /// The standard output of a command that exits with this code.
 #[track_caller]
 fn output(place: &Place, arguments: &str, code: i32) -> String {
-    let output = place.command(arguments).output().unwrap();
-    assert_eq!(output.status.code(), Some(code), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
+    let [output, _] = place.output(arguments, code);
+    output
 }
 
 #[track_caller]

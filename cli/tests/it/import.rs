@@ -35,21 +35,12 @@ fn definition() -> String {
     format!("{flow:#}")
 }
 
-/// Standard output and standard error.
-#[track_caller]
-fn output(place: &Place, arguments: &str, code: i32) -> [String; 2] {
-    let output = place.command(arguments).output().unwrap();
-    let texts = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert_eq!(output.status.code(), Some(code), "{texts:?}");
-    texts
-}
-
 #[test]
 fn an_imported_flow_runs_as_far_as_it_can_and_keeps_the_rest_queued() {
     for file in ["flow.json", "flow.yaml"] {
         let place = Place::new();
         place.write("flow.json", definition());
-        place.write("flow.yaml", &output(&place, "flow convert flow.json", 0)[0]);
+        place.write("flow.yaml", &place.output("flow convert flow.json", 0)[0]);
         place.write("in/a", "data");
         let log = place.run(&format!("run {file} --until-idle"), 3);
         assert_eq!(fs::read_to_string(place.path("out/a")).unwrap(), "data");
@@ -68,7 +59,7 @@ fn an_imported_flow_runs_as_far_as_it_can_and_keeps_the_rest_queued() {
 fn a_misspelling_in_converted_yaml_starts_nothing() {
     let place = Place::new();
     place.write("flow.json", definition());
-    let [yaml, _] = output(&place, "flow convert flow.json", 0);
+    let [yaml, _] = place.output("flow convert flow.json", 0);
     place.write("flow.yaml", yaml.replace(" Directory: out", " Directroy: out"));
     assert!(place.run("run flow.yaml", 1).contains("did you mean 'Directory'?"));
     assert!(!place.path("data").exists());
@@ -79,7 +70,7 @@ fn convert_leaves_secrets_out_and_says_so() {
     let place = Place::new();
     place.write("flow.json", definition());
     for format in ["yaml", "json"] {
-        let [flow, said] = output(&place, &format!("flow convert flow.json --to {format}"), 0);
+        let [flow, said] = place.output(&format!("flow convert flow.json --to {format}"), 0);
         assert!(flow.contains("Unheard") && !flow.contains("hunter2"), "{flow}");
         assert!(said.contains("left out 1 sensitive value;"), "{said}");
     }
@@ -96,9 +87,9 @@ fn validate_tells_the_three_outcomes_apart() {
         ("partial", 3, "partial", 2, "2 warnings; 1 component cannot start, and the rest can\n"),
         ("broken", 1, "refused", 2, "broken: 2 errors; nothing would start\n"),
     ] {
-        let [text, _] = output(&place, &format!("flow validate {file}"), code);
+        let [text, _] = place.output(&format!("flow validate {file}"), code);
         assert!(text.ends_with(summary), "{text}");
-        let [json, _] = output(&place, &format!("flow validate {file} --json"), code);
+        let [json, _] = place.output(&format!("flow validate {file} --json"), code);
         let json: Value = json.parse().unwrap();
         assert_eq!(json["outcome"], outcome);
         assert_eq!(json["findings"].as_array().unwrap().len(), findings);
@@ -114,7 +105,7 @@ fn validate_says_when_an_imported_listener_is_on_loopback() {
     });
     place.write("flow.json", json!({"flowContents": {"processors": [listener]}}).to_string());
     let says_so = |options| {
-        let [text, _] = output(&place, &format!("flow validate flow.json {options}"), 0);
+        let [text, _] = place.output(&format!("flow validate flow.json {options}"), 0);
         text.contains("will listen on 127.0.0.1")
     };
     assert!(says_so("") && !says_so("--set stoplog.listen.host=0.0.0.0"));

@@ -7,7 +7,9 @@ mod import;
 mod kills;
 #[cfg(target_os = "linux")]
 mod memory;
+mod mishaps;
 mod parameters;
 mod place;
+mod provenance;
 mod repo;
 mod run;

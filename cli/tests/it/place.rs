@@ -36,6 +36,15 @@ impl Place {
         Process::start(&mut self.command(arguments))
     }
 
+    /// Runs a command to its end, checks its exit code and returns its standard output and error.
+    #[track_caller]
+    pub(crate) fn output(&self, arguments: &str, code: i32) -> [String; 2] {
+        let output = self.command(arguments).output().unwrap();
+        let texts = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(output.status.code(), Some(code), "{arguments}: {texts:?}");
+        texts
+    }
+
     /// Runs a command to its end, checks its exit code and returns its standard error.
     #[track_caller]
     pub(crate) fn run(&self, arguments: &str, code: i32) -> String {

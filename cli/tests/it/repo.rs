@@ -18,14 +18,7 @@ fn place_with_fixture() -> Place {
 /// Runs a command, checks its exit code and returns its standard output.
 #[track_caller]
 fn output(place: &Place, arguments: &str, code: i32) -> String {
-    let output = place.command(arguments).output().unwrap();
-    let text = String::from_utf8(output.stdout).unwrap();
-    assert_eq!(
-        output.status.code(),
-        Some(code),
-        "{text}{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    let [text, _] = place.output(arguments, code);
     assert!(
         !text.contains(|character: char| character.is_control() && character != '\n'),
         "{text:?}"

@@ -45,6 +45,14 @@ impl Controller {
         self.configure_connections(editor, &flow);
         if editor.running {
             engine.repository.provenance().set_retention(flow.retentions());
+            let longest = engine.settings.provenance_max_time;
+            for (group, _) in flow.retentions().filter(|(_, time)| *time > longest.duration()) {
+                tracing::warn!(
+                    "{}: its provenanceRetention is cut to {longest}, which is \
+                     nifi.provenance.repository.max.storage.time",
+                    flow.place(group).component.name
+                );
+            }
         }
 
         let mut started = Vec::new();

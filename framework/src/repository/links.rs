@@ -79,8 +79,8 @@ impl Ledger<Queued> for Links {
 
     fn lost(&self, _queue: u64, loss: &Loss) {
         tracing::error!(
-            "{} swapped FlowFiles are lost: {}. The damaged bytes are in the swap directory's \
-             quarantine, and the FlowFiles' content is kept",
+            "{} swapped FlowFiles are lost: {}. What could be read of their bytes is in the swap \
+             directory's quarantine, and the FlowFiles' content is kept",
             loss.items,
             loss.cause
         );

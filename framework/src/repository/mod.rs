@@ -3,6 +3,7 @@
 //!
 //! A [`Node`](crate::Node) is built on it. Used alone, it is a set of durable FlowFile queues.
 
+mod belonging;
 mod entry;
 mod history;
 mod janitor;
@@ -78,6 +79,7 @@ impl Repository {
     ) -> Result<(Self, BTreeMap<u32, Arc<String>>), NodeError> {
         let (disk, directory) = (&settings.disk, settings.flowfile_path());
         let content = ContentStore::open(disk.clone(), settings.content_path())?;
+        belonging::check_log_is_there(settings)?;
         let links = Arc::new(Links { content: content.clone(), stores: OnceLock::new() });
         let mut options = stoplog_repository_wal::Options::new(&directory)
             .disk(disk.clone())
@@ -271,6 +273,8 @@ impl Stores {
             }
             Entry::Batch(queued) => {
                 let (queue, batch) = &*queued;
+                // A file that may yet come back is for a repair to give up, not for a start.
+                self.swap.check_is_there(batch)?;
                 self.queue(*queue).restore(batch.clone());
                 if batch.items() == 0 {
                     self.retire(batch);

@@ -203,6 +203,15 @@ impl ProcessContext for RunContext {
         engine.guard.size_limits(engine.size_limits, Some(account))
     }
 
+    fn node_directories(&self) -> Vec<std::path::PathBuf> {
+        let it = &self.run.engine.settings;
+        vec![it.flowfile_path(), it.content_path(), it.provenance_path(), it.secrets_path()]
+    }
+
+    fn set_left_behind(&self, what: Option<String>) {
+        self.run.control.lock().left_behind = what;
+    }
+
     fn listen_host(&self) -> &str {
         let settings = &self.run.engine.settings;
         settings.listen_host.as_ref().unwrap_or(&settings.web_host)

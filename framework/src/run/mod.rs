@@ -75,6 +75,8 @@ struct Control {
     ran_dry: Option<bool>,
     /// Whether that trigger failed before it came to any FlowFile.
     failed_dry: bool,
+    /// The input that a source has had to leave where it is.
+    left_behind: Option<String>,
     /// This many more FlowFiles are taken one at a time, to find the one that a batch failed on.
     suspects: usize,
     /// How often each of these FlowFiles has made the processor panic.
@@ -294,6 +296,8 @@ impl Run {
         let failure = control.last_error.as_ref();
         let failure = failure.filter(|_| control.failed_dry && control.phase == Phase::Running);
         let waiting = waiting.or_else(|| Some(format!("its last run failed: {}", failure?)));
+        let left_behind = control.left_behind.as_ref().filter(|_| control.phase == Phase::Running);
+        let waiting = waiting.or_else(|| left_behind.cloned());
         RunStatus {
             state: match control.phase {
                 Phase::Starting if control.start_failed => ProcessorState::FailedToStart,

@@ -103,7 +103,7 @@ mod tests {
     fn a_key_that_has_been_used_survives_and_needs_each_of_its_syncs() {
         let run = |without| {
             let (mut is_kept, steps) = get_key(&SimDisk::new(1), without);
-            let mut sites = BTreeSet::new();
+            let mut sites = BTreeSet::<&std::panic::Location<'_>>::new();
             for (killed, _) in steps {
                 let (is_kept_too, steps) = get_key(&killed, without);
                 sites.extend(steps.into_iter().filter_map(|(_, site)| site));

@@ -148,13 +148,15 @@ impl Chronicle<'_> {
             Birth::Joined => return None,
             Birth::Taken(input) => (&input.flowfile, &outcome.flowfile),
         };
+        // NiFi's routers note their choice in an attribute, and are known by their ROUTE events.
+        let is_router = || self.can_route && self.place.component.type_name.starts_with("Route");
         if outcome.fate == Fate::DeadLetter {
             Some(EventType::Route)
         } else if taken.content != left.content && !has_reported(Transit::Fetch) {
             Some(EventType::ContentModified)
         } else if !reports.is_empty() {
             None
-        } else if !taken.attributes.is_clone_of(&left.attributes) {
+        } else if !taken.attributes.is_clone_of(&left.attributes) && !is_router() {
             Some(EventType::AttributesModified)
         } else {
             let is_routed = self.can_route && outcome.is_stored && outcome.fate != Fate::Requeue;

@@ -214,8 +214,19 @@ pub(crate) fn is_one_reference(value: &str) -> bool {
 
 /// Hand-written and MiNiFi flows do not say which properties of an unknown type are sensitive.
 fn names_a_password(name: &str) -> bool {
-    const ENDINGS: [&str; 6] =
-        ["password", "passwd", "passphrase", "secret", "secretkey", "secretaccesskey"];
+    const ENDINGS: [&str; 11] = [
+        "password",
+        "passwd",
+        "passphrase",
+        "secret",
+        "secretkey",
+        "secretaccesskey",
+        "token",
+        "accountkey",
+        "apikey",
+        "privatekey",
+        "connectionstring",
+    ];
     let letters = name.chars().filter(char::is_ascii_alphabetic);
     let name = String::from_iter(letters).to_ascii_lowercase();
     ENDINGS.iter().any(|ending| name.ends_with(ending))

@@ -50,12 +50,33 @@ pub(super) struct Listing {
     open: Vec<Directory>,
     /// Where no link is followed: above the root, or where another link has led.
     barred: HashSet<Identity>,
+    /// The node's own directories.
+    own: Vec<Identity>,
+}
+
+pub(super) fn identities(disk: &Disk, directories: &[PathBuf]) -> Vec<Identity> {
+    directories.iter().filter_map(|path| Some(disk.metadata(path).ok()?.identity)).collect()
+}
+
+/// Whether a directory is one of these, or below one.
+pub(super) fn is_within(disk: &Disk, directory: &Path, these: &[Identity]) -> bool {
+    let (mut path, mut met) = (directory.to_owned(), HashSet::new());
+    while disk.metadata(&path).is_ok_and(|found| met.insert(found.identity)) {
+        path.push("..");
+    }
+    these.iter().any(|identity| met.contains(identity))
 }
 
 impl Listing {
-    pub(super) fn begin(disk: &Disk, root: &Path, recurse: bool) -> Result<Self, StorageError> {
+    pub(super) fn begin(
+        disk: &Disk,
+        root: &Path,
+        recurse: bool,
+        own: Vec<Identity>,
+    ) -> Result<Self, StorageError> {
         let (open, barred) = (Vec::new(), HashSet::new());
-        let mut listing = Self { disk: disk.clone(), root: root.to_owned(), recurse, open, barred };
+        let mut listing =
+            Self { disk: disk.clone(), root: root.to_owned(), recurse, open, barred, own };
         listing.enter(PathBuf::new(), disk.metadata(root)?.identity)?;
         Ok(listing)
     }
@@ -83,6 +104,11 @@ impl Listing {
         let reason = match target.kind {
             EntryKind::File => return Ok(Some(Found::File(relative))),
             kind if kind != EntryKind::Directory || !self.recurse => return Ok(None),
+            _ if self.own.contains(&target.identity)
+                || is_link && is_within(&self.disk, &path, &self.own) =>
+            {
+                "it holds the node's own data".to_owned()
+            }
             _ if self.open.len() > DEEPEST => format!("it is more than {DEEPEST} directories deep"),
             _ if is_link && self.barred.len() >= MOST_LINKED_DIRECTORIES => {
                 format!("more than {MOST_LINKED_DIRECTORIES} links lead to directories")

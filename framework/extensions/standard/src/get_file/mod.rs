@@ -61,6 +61,8 @@ struct GetFile {
     has_read_state: bool,
     /// Troubles that the operator has been told of.
     told: Memory,
+    /// The first file that this listing has had to leave, and why.
+    left_behind: Option<String>,
 }
 
 #[derive(Default)]
@@ -80,10 +82,27 @@ impl GetFile {
         if disk.metadata(root).map_err(bad_directory)?.kind != EntryKind::Directory {
             return Err(bad_directory(format_args!("{} is not a directory", root.display())));
         }
+        if listing::is_within(&disk, root, &listing::identities(&disk, &context.node_directories()))
+        {
+            return Err(bad_directory(format_args!(
+                "{} holds the node's own data",
+                root.display()
+            )));
+        }
         let importer = Importer::new(disk.clone(), root, context.size_limits());
         let (undeletable, told) = Default::default();
         let (listing, has_read_state) = (None, false);
-        Ok(Self { context, disk, settings, importer, listing, undeletable, has_read_state, told })
+        Ok(Self {
+            context,
+            disk,
+            settings,
+            importer,
+            listing,
+            undeletable,
+            has_read_state,
+            told,
+            left_behind: None,
+        })
     }
 
     fn trigger(&mut self, session: &mut dyn ProcessSession) -> Result<(), ProcessError> {
@@ -137,6 +156,7 @@ impl GetFile {
                     self.listing = None;
                     self.undeletable.end_listing();
                     self.told.end_listing();
+                    self.context.set_left_behind(self.left_behind.take());
                     if is_fresh || self.settings.keep {
                         break;
                     }
@@ -151,7 +171,8 @@ impl GetFile {
         if !keep {
             self.disk.check_writable(directory)?;
         }
-        Listing::begin(&self.disk, directory, *recurse)
+        let own = listing::identities(&self.disk, &self.context.node_directories());
+        Listing::begin(&self.disk, directory, *recurse, own)
     }
 
     fn offer(
@@ -164,7 +185,9 @@ impl GetFile {
             Ok(()) | Err(Setback::Changed) => {}
             Err(Setback::File(reason)) => {
                 let path = self.settings.directory.join(relative);
-                self.tell(format!("{path:?} is left where it is: {reason}"));
+                let trouble = format!("{path:?} is left where it is: {reason}");
+                self.left_behind.get_or_insert_with(|| trouble.clone());
+                self.tell(trouble);
             }
             Err(Setback::Node(cause)) => return Err(cause),
         }
