@@ -2,6 +2,7 @@
 
 mod allocator;
 mod check;
+mod client;
 mod config;
 mod flow;
 mod node_args;

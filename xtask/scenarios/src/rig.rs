@@ -38,7 +38,7 @@ pub struct Rig {
     pub registry: ExtensionRegistry,
     contexts: Contexts,
     delivered: Arc<Mutex<Vec<u64>>>,
-    node: Option<Node>,
+    node: Option<Arc<Node>>,
 }
 
 struct Scripted(Arc<dyn ProcessContext>, Arc<Trigger>, Contexts);
@@ -143,7 +143,8 @@ impl Rig {
     /// Opens the node, after shutting it down if it is open. Nothing runs yet.
     pub fn open(&mut self) -> Result<&Node, NodeError> {
         self.stop();
-        Ok(self.node.insert(Node::open(self.settings.clone(), self.all_types(), |_| {})?))
+        let node = Node::open(self.settings.clone(), self.all_types(), |_| {})?;
+        Ok(self.node.insert(Arc::new(node)))
     }
 
     /// Opens the node, applies a flow and runs it.
@@ -167,7 +168,8 @@ impl Rig {
 
     /// Shuts the node down cleanly.
     pub fn stop(&mut self) {
-        self.node = None;
+        // Whoever shares the node must not keep it running.
+        let _ = self.node.take().map(|node| node.shut_down());
         self.contexts.lock().clear();
     }
 
@@ -186,6 +188,11 @@ impl Rig {
     /// The open node.
     pub fn node(&self) -> &Node {
         self.node.as_ref().expect("the node is open")
+    }
+
+    /// The open node, for an API to serve.
+    pub fn shared_node(&self) -> Arc<Node> {
+        Arc::clone(self.node.as_ref().expect("the node is open"))
     }
 
     /// The status of the processor, port or funnel with this name.

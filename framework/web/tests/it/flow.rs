@@ -1,0 +1,1 @@
+//! The flow: its components, parameters and versions.

@@ -1,0 +1,8 @@
+//! The REST API, on nodes with simulated disks.
+
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod flow;
+mod harness;
+mod observe;
+mod queues;

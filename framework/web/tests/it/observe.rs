@@ -1,0 +1,1 @@
+//! Status, diagnostics, metrics and alerts.
