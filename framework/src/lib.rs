@@ -41,6 +41,9 @@ mod status;
 
 pub use controller::{Applied, ApplyOptions, Edit};
 pub use error::{EditError, NodeError};
+pub use node::{
+    AttributeSample, Browser, Listed, Queue, QueueError, QueueKind, Removed, Selection,
+};
 pub use node::{Node, PastError, Side};
 pub use secrets::SecretsError;
 pub use settings::{
@@ -52,3 +55,4 @@ pub use status::{
     ConnectionStatus, HeldStatus, NodeStatus, ProcessorState, ProcessorStatus, VolumeStatus,
 };
 pub use stoplog_repository_wal::Progress;
+pub use stoplog_swap::Bookmark;

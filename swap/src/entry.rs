@@ -34,7 +34,7 @@ pub struct Taken<T> {
 
 impl<T: Item> Entry<T> {
     /// A slot, in a collection that is two thirds full.
-    const OVERHEAD: usize = size_of::<Self>() * 3 / 2;
+    pub(crate) const OVERHEAD: usize = size_of::<Self>() * 3 / 2;
 
     #[inline]
     pub(crate) fn new(order: &Order<T>, item: T, sequence: u64, origin: Option<Origin>) -> Self {
@@ -48,7 +48,7 @@ impl<T: Item> Entry<T> {
 
     #[inline]
     pub(crate) fn sequence(&self) -> u64 {
-        self.key.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
+        sequence_of(&self.key)
     }
 
     #[inline]
@@ -62,6 +62,11 @@ impl<T: Item> Entry<T> {
             (self.sequence(), self.heap_size(), self.item.payload_size());
         Receipt { sequence, heap, payload, origin: self.origin }
     }
+}
+
+#[inline]
+pub(crate) fn sequence_of(key: &Key) -> u64 {
+    key.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
 }
 
 #[inline]

@@ -16,6 +16,9 @@ pub enum SwapError {
     /// An item's stored form is larger than a swap file can hold.
     #[error("an item of {0} bytes is too large to swap out")]
     ItemTooLarge(usize),
+    /// The queue was given another order since a [`Bookmark`](crate::Bookmark) was made.
+    #[error("the queue's order has changed since this look through it began")]
+    Reordered,
     /// The store was closed.
     #[error("the swap store is closed")]
     Closed,

@@ -94,6 +94,10 @@ impl<T: Item> Order<T> {
         Self { id: u64::from(id) + 2, key: Some(Arc::new(key)) }
     }
 
+    pub(crate) fn is_fifo(&self) -> bool {
+        self.key.is_none()
+    }
+
     /// By when hidden items fall due.
     pub(crate) fn hidden() -> Self {
         let key = |item: &T, key: &mut Key| key.extend(item.hidden_until().to_be_bytes());

@@ -63,7 +63,7 @@ pub use item::{Item, Key, Ledger, LedgerError, Loss, Order};
 pub use memory::Charge;
 pub use offline::OfflineBatches;
 pub use options::Options;
-pub use queue::{Limit, QueueStats, Readiness, SwapQueue};
+pub use queue::{Bookmark, Limit, Page, QueueStats, Readiness, SwapQueue};
 pub use stoplog_api::Millis;
 pub use stoplog_api::codec::DecodeError;
 pub use store::{StoreStats, SwapStore};

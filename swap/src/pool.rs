@@ -94,6 +94,44 @@ impl<T: Item> Pool<T> {
         entries
     }
 
+    /// Removes those of the entries with these keys, which are sorted, that are here.
+    pub(crate) fn remove(&mut self, keys: &[Key]) -> Vec<Entry<T>> {
+        let Some((first, last)) = keys.first().zip(keys.last()) else { return Vec::new() };
+        let mut kept = self.in_order.partition_point(|entry| entry.key < *first);
+        let end = self.in_order.partition_point(|entry| entry.key <= *last);
+        let among = kept..end;
+        for place in among {
+            if keys.binary_search(&self.in_order[place].key).is_err() {
+                self.in_order.swap(kept, place);
+                kept += 1;
+            }
+        }
+        let mut entries = Vec::from_iter(self.in_order.drain(kept..end));
+        entries.extend(keys.iter().filter_map(|key| self.others.remove_entry(key)).map(joined));
+        self.bytes -= entries.iter().map(Entry::heap_size).sum::<usize>();
+        self.trim();
+        entries
+    }
+
+    /// The entries from this key on, in order.
+    pub(crate) fn starting_at(&self, from: &Key) -> impl Iterator<Item = (&Key, &T)> {
+        let in_order = self.in_order.range(self.in_order.partition_point(|it| it.key < *from)..);
+        let mut in_order = in_order.map(|entry| (&entry.key, &entry.item)).peekable();
+        let others = self.others.range(from.clone()..);
+        let mut others = others.map(|(key, (item, _))| (key, item)).peekable();
+        std::iter::from_fn(move || {
+            let first = in_order.next_if(|(key, _)| others.peek().is_none_or(|it| *key < it.0));
+            first.or_else(|| others.next())
+        })
+    }
+
+    /// Up to `count` items, spread as evenly as is cheap.
+    pub(crate) fn sample(&self, count: usize) -> impl Iterator<Item = &T> {
+        let spread = self.in_order.iter().step_by(self.len().div_ceil(count.max(1)).max(1));
+        let others = self.others.values().map(|(item, _)| item);
+        spread.map(|entry| &entry.item).chain(others).take(count)
+    }
+
     pub(crate) fn items(&self) -> impl Iterator<Item = &T> {
         let others = self.others.values().map(|(item, _)| item);
         self.in_order.iter().map(|entry| &entry.item).chain(others)

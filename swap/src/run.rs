@@ -29,10 +29,31 @@ pub(crate) struct Run<T> {
 }
 
 /// What is given up if a read finds damage.
-struct Part {
+pub(crate) struct Part {
     indices: Range<u32>,
-    bytes: Range<u64>,
+    pub(crate) bytes: Range<u64>,
     payload: u64,
+}
+
+impl Part {
+    pub(crate) fn whole(batch: &Batch) -> Self {
+        Self { indices: 0..batch.count, bytes: 0..batch.len, payload: u64::MAX }
+    }
+
+    pub(crate) fn of(block: &BlockInfo) -> Self {
+        Self { indices: block.indices.clone(), bytes: block.bytes.clone(), payload: block.payload }
+    }
+
+    pub(crate) fn give_up(self, batch: &mut Batch, cause: StorageError) -> Loss {
+        let (share, before) = (self.indices.len() as u128, batch.payload_left);
+        let items = batch.remove(self.indices.clone(), 0);
+        let payload = match batch.items_left {
+            0 => before,
+            _ => ((u128::from(self.payload) * u128::from(items) / share) as u64).min(before),
+        };
+        batch.payload_left -= payload;
+        Loss { batch: batch.id, indices: self.indices, items: items.into(), payload, cause }
+    }
 }
 
 impl<T> Run<T> {
@@ -101,15 +122,14 @@ impl<T: Item> Run<T> {
     ) -> Result<Option<Loss>, StorageError> {
         let Some(batch) = self.batches.front_mut() else { return Ok(None) };
         let (id, next) = (batch.id, batch.gone.first_absent());
-        let mut part = Part { indices: 0..batch.count, bytes: 0..batch.len, payload: u64::MAX };
+        let mut part = Part::whole(batch);
         let result = shared.read(id, |reader, file| {
             if self.table.is_empty() {
                 self.table = reader.table(file, id)?;
             }
             let block = block_of(&self.table, next);
             let block = block.ok_or_else(|| file.damaged(id.offset(), "it has too few items"))?;
-            let (indices, bytes) = (block.indices.clone(), block.bytes.clone());
-            part = Part { indices, bytes, payload: block.payload };
+            part = Part::of(block);
             let most = allowance / size_of::<Entry<T>>() + 1;
             self.buffer.reserve_exact((next..block.indices.end).len().min(most));
             reader.block((file, id), block, &batch.gone, |index, sequence, item| {
@@ -125,16 +145,10 @@ impl<T: Item> Run<T> {
         if !matches!(cause, StorageError::Damaged { .. }) {
             return Err(cause);
         }
-        shared.files.quarantine(id, part.bytes)?;
-        let (share, before) = (part.indices.len() as u128, batch.payload_left);
-        let items = batch.remove(part.indices.clone(), 0);
-        let payload = match batch.items_left {
-            0 => before,
-            _ => ((u128::from(part.payload) * u128::from(items) / share) as u64).min(before),
-        };
-        batch.payload_left -= payload;
+        shared.files.quarantine(id, part.bytes.clone())?;
+        let loss = part.give_up(batch, cause);
         self.move_on(spent);
-        Ok(Some(Loss { batch: id, indices: part.indices, items: items.into(), payload, cause }))
+        Ok(Some(loss))
     }
 
     #[inline]

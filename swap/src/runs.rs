@@ -49,6 +49,10 @@ impl<T> Default for Runs<T> {
 }
 
 impl<T> Runs<T> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Run<T>> {
+        self.runs.iter().map(|run| &**run)
+    }
+
     pub(crate) fn batches(&self) -> impl Iterator<Item = &Batch> {
         self.runs.iter().flat_map(|run| run.batches())
     }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use stoplog_provenance::{EventType, Step};
+use stoplog_provenance::EventType;
 use stoplog_swap::Taken;
 
 use super::Connection;
 use crate::engine::Engine;
-use crate::repository::{Kept, Queued, Transaction};
+use crate::repository::{Queued, Transaction};
 use crate::scheduler::{Next, Task, TaskHandle};
 use crate::{NodeError, clock};
 
@@ -23,10 +23,12 @@ pub(crate) fn expire(
     let (mut transaction, time) = (Transaction::default(), clock::now());
     let (settings, detail) = (connection.settings(), "it outlived the connection's expiration");
     for Taken { item: Queued(flowfile), receipt, .. } in &expired {
-        transaction.remove(flowfile, *receipt);
-        let (kind, kept) = (EventType::Expire, [Kept::Earlier(receipt.origin), Kept::Nowhere]);
-        let step = Step { kind, before: Some(flowfile), after: flowfile, relationship: "", detail };
-        transaction.event((&settings.place, time), step, kept);
+        transaction.discard(
+            (&settings.place, time),
+            flowfile,
+            *receipt,
+            (EventType::Expire, detail),
+        );
     }
     let result = engine.commit(&mut transaction);
     match result {

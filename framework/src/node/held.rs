@@ -1,92 +1,206 @@
-//! Looking into queues, and returning dead letters to the flow.
+//! Dropping queued FlowFiles, and returning dead letters and orphans to the flow.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
 
 use stoplog_api::flow::Component;
-use stoplog_api::{FlowFile, Placement};
-use stoplog_swap::{Limit, Taken};
+use stoplog_api::{FlowFile, Millis, Placement};
+use stoplog_provenance::{EventType, Step};
+use stoplog_swap::{Bookmark, Taken};
 
 use super::Node;
-use crate::repository::{Queued, Transaction};
+use super::queue::{LOT, Queue, QueueError, QueueKind, Selection};
+use crate::connection::Connection;
+use crate::repository::{Kept, Queued, Transaction};
 use crate::session::{CONNECTION_ATTRIBUTE, REASON_ATTRIBUTE};
-use crate::{EditError, NodeError, clock};
+use crate::{NodeError, clock};
 
-const LOT: Limit = Limit { items: 1000, heap: 1 << 20, wait: true };
+/// How often, and after what pause, a commit that found the volume full is tried again. Each
+/// failure gives up some of the ballast.
+const TRIES_WHEN_FULL: (u32, Duration) = (50, Duration::from_millis(100));
+
+/// FlowFiles that have been dropped or moved.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Removed {
+    /// How many.
+    pub count: u64,
+    /// The bytes of their content.
+    pub bytes: u64,
+}
+
+/// FlowFiles that are committed to other connections and are yet to be put there.
+type Arrivals = Vec<(Arc<Connection>, FlowFile)>;
+
+impl Queue {
+    /// Drops the selected FlowFiles among those that are queued now, with a DROP event that gives
+    /// `reason`, and returns once that is durable. Those that a processor has taken stay.
+    ///
+    /// `progress` hears of the sum after each lot, and may end it there. What has been dropped
+    /// stays dropped, also after an error.
+    pub fn drop_flowfiles(
+        &self,
+        selection: &Selection,
+        reason: &str,
+        progress: impl FnMut(Removed) -> ControlFlow<()>,
+    ) -> Result<Removed, QueueError> {
+        self.remove(selection, progress, |lot, transaction, now| {
+            for Taken { item: Queued(flowfile), receipt, .. } in lot {
+                transaction.discard(
+                    (&self.place, now),
+                    flowfile,
+                    *receipt,
+                    (EventType::Drop, reason),
+                );
+            }
+            Vec::new()
+        })
+    }
+
+    /// Takes the selected FlowFiles a lot at a time, and commits what `settle` does with each lot.
+    fn remove(
+        &self,
+        selection: &Selection,
+        mut progress: impl FnMut(Removed) -> ControlFlow<()>,
+        mut settle: impl FnMut(&[Taken<Queued>], &mut Transaction, Millis) -> Arrivals,
+    ) -> Result<Removed, QueueError> {
+        let (engine, connection) = (&self.engine, &self.connection);
+        let (mut removed, mut next) = (Removed::default(), Some(Bookmark::default()));
+        while let Some(from) = next.filter(|_| !selection.is_exhausted_by(removed.count)) {
+            let select = |Queued(flowfile): &Queued| selection.matches(flowfile);
+            let page = connection.queue().take_where(clock::now(), &from, LOT, select)?;
+            let lot = page.items;
+            if !lot.is_empty() {
+                match self.commit(|transaction| settle(&lot, transaction, clock::now())) {
+                    Ok(moved) => moved.into_iter().for_each(|(to, it)| to.put(&mut vec![it])),
+                    Err(error) => {
+                        connection.requeue(lot.into_iter().map(|it| (it.item.0, it.receipt)));
+                        return Err(error.into());
+                    }
+                }
+                connection.acknowledge(lot.iter().map(|taken| taken.receipt));
+                removed.count += lot.len() as u64;
+                removed.bytes += lot.iter().map(|taken| taken.receipt.payload).sum::<u64>();
+                engine.guard.keep_up(&engine.repository);
+            }
+            next = page.next;
+            if progress(removed).is_break() {
+                break;
+            }
+        }
+        let journal = engine.repository.journal();
+        journal.sync_to(journal.position()).map_err(NodeError::from)?;
+        Ok(removed)
+    }
+
+    fn commit(
+        &self,
+        mut fill: impl FnMut(&mut Transaction) -> Arrivals,
+    ) -> Result<Arrivals, NodeError> {
+        let (mut tries_left, pause) = TRIES_WHEN_FULL;
+        loop {
+            let mut transaction = Transaction::default();
+            let arrivals = fill(&mut transaction);
+            if !arrivals.is_empty() {
+                // They stay in memory, where those that were swapped had no place.
+                self.engine.repository.swap().wait_for_room()?;
+            }
+            match self.engine.commit(&mut transaction) {
+                Err(error) if error.is_full() && tries_left > 0 => tries_left -= 1,
+                result => return result.map(|_| arrivals),
+            }
+            std::thread::sleep(pause);
+        }
+    }
+}
 
 impl Node {
     /// The attribute that says why the engine sent a FlowFile to `failure` or to the dead letters.
     pub const FAILURE_REASON: &str = REASON_ATTRIBUTE;
 
-    fn queue_number(&self, identifier: &str) -> Result<u32, EditError> {
-        let (kind, live) = ("connection or processor", self.controller.live());
-        let number = live.flow.known(identifier).map(|part| part.number);
-        number.ok_or_else(|| EditError::NotFound { kind, identifier: identifier.to_owned() })
-    }
-
-    /// Shows `visit` each FlowFile, swapped or not and in no particular order, that a connection
-    /// holds or that is a dead letter of a processor. Those that are on the move may be missed.
+    /// Shows `visit` each FlowFile that a [look](Queue::browse) through a queue finds.
     pub fn visit_flowfiles(
         &self,
         identifier: &str,
         mut visit: impl FnMut(&FlowFile),
-    ) -> Result<(), EditError> {
-        let repository = &self.engine.repository;
-        let (mut resident, mut batches) = (Vec::new(), Vec::new());
-        repository.swap().flush();
-        let queue = repository.queue(self.queue_number(identifier)?);
-        queue
-            .inspect(|queued| resident.push(queued.0.clone()), |batch| batches.push(batch.clone()));
-        resident.into_iter().for_each(|flowfile| visit(&flowfile));
-        for batch in batches {
-            let read = repository.swap().read_batch(&batch, |Queued(flowfile)| visit(&flowfile));
-            read.map_err(NodeError::from)?;
-        }
-        Ok(())
+    ) -> Result<(), QueueError> {
+        let mut browser = self.queue(identifier)?.browse(Bookmark::default(), LOT.items);
+        browser.try_for_each(|listed| listed.map(|it| it.iter().for_each(|it| visit(&it.flowfile))))
     }
 
-    /// Returns a processor's dead letters to the connections that it took them from, or to another
-    /// that leads to it if those have gone. Says how many there were.
-    pub fn requeue_dead_letters(&self, processor: &str) -> Result<u64, EditError> {
-        let (engine, flow) = (&self.engine, &self.controller.live().flow);
-        let inputs = flow.present().filter(|part| {
-            matches!(&part.component, Component::Connection(c) if c.destination.id == processor)
-        });
-        let inputs: Vec<_> = inputs.map(|part| engine.connection(part.number)).collect();
-        let kind = "connection that leads to the processor";
-        let none = || EditError::NotFound { kind, identifier: processor.to_owned() };
-        let (fallback, letters) = (inputs.first().ok_or_else(none)?, self.queue_number(processor)?);
-        let letters = engine.connection(letters);
-        // Counted first, so that those that fail again at once are not chased for ever.
-        let (total, mut done) = (letters.size().0, 0);
-        while done < total {
-            let (mut lot, now) = (Vec::new(), clock::now());
-            let limit = Limit { items: LOT.items.min((total - done) as usize), ..LOT };
-            let read = letters.queue().take(now, limit, &mut lot).map_err(NodeError::from);
-            let (mut transaction, mut moved) = (Transaction::default(), Vec::new());
-            for (index, taken) in (engine.repository.new_ids(lot.len())..).zip(&lot) {
+    /// [Requeues](Self::requeue) all of a processor's dead letters, and says how many there were.
+    pub fn requeue_dead_letters(&self, processor: &str) -> Result<u64, QueueError> {
+        let (letters, all) = (self.queue(processor)?, Selection::default());
+        Ok(self.requeue(&letters, &all, None, |_| ControlFlow::Continue(()))?.count)
+    }
+
+    /// Whether [`requeue`](Self::requeue) knows where to put the FlowFiles of this queue.
+    pub fn check_requeue(&self, from: &Queue, to: Option<&str>) -> Result<(), QueueError> {
+        self.homes(from, to).map(drop)
+    }
+
+    /// Moves the selected dead letters or orphans, in order, to the end of the connection `to`,
+    /// whatever its back pressure. Without one, dead letters return to the connections that they
+    /// were taken from, or to another that leads to their processor if those have gone.
+    ///
+    /// `progress` is as for [`Queue::drop_flowfiles`].
+    pub fn requeue(
+        &self,
+        from: &Queue,
+        selection: &Selection,
+        to: Option<&str>,
+        progress: impl FnMut(Removed) -> ControlFlow<()>,
+    ) -> Result<Removed, QueueError> {
+        let homes = self.homes(from, to)?;
+        let details = Vec::from_iter(homes.iter().map(|home| format!("requeued to {}", home.name)));
+        from.remove(selection, progress, |lot, transaction, now| {
+            let mut arrivals = Vec::new();
+            for (index, taken) in (self.engine.repository.new_ids(lot.len())..).zip(lot) {
                 let (earlier, mut flowfile) = (&taken.item.0, taken.item.0.clone());
                 let home = earlier.attribute(CONNECTION_ATTRIBUTE);
-                let home = inputs.iter().find(|input| Some(&*input.settings().identifier) == home);
-                let home = home.unwrap_or(fallback);
-                let (queue, record) = (home.partition_for(earlier).number(), flowfile.edit());
+                let home = homes.iter().position(|it| Some(&*it.identifier) == home).unwrap_or(0);
+                let (connection, detail) = (&homes[home].connection, &*details[home]);
+                let (queue, record) = (connection.partition_for(earlier).number(), flowfile.edit());
                 record.placement = Placement { queue, index, date: now, ..Placement::default() };
-                let marks = [(CONNECTION_ATTRIBUTE, None), (REASON_ATTRIBUTE, None)];
-                record.attributes = record.attributes.with_changes(&marks);
-                moved.push((home, transaction.update(earlier, taken.receipt, flowfile)));
+                if from.kind == QueueKind::DeadLetters {
+                    let marks = [(CONNECTION_ATTRIBUTE, None), (REASON_ATTRIBUTE, None)];
+                    record.attributes = record.attributes.with_changes(&marks);
+                }
+                let after = transaction.update(earlier, taken.receipt, flowfile);
+                let (kind, before) = (EventType::Route, Some(earlier));
+                let step = Step { kind, before, after: &after, relationship: "", detail };
+                let kept = [Kept::Earlier(taken.receipt.origin), Kept::Now];
+                transaction.event((&from.place, now), step, kept);
+                arrivals.push((Arc::clone(connection), after));
             }
-            if let Err(error) = read.and_then(|()| engine.commit(&mut transaction)) {
-                letters
-                    .requeue(lot.into_iter().map(|Taken { item, receipt, .. }| (item.0, receipt)));
-                return Err(error.into());
+            arrivals
+        })
+    }
+
+    /// The connections that FlowFiles may be requeued to. There is at least one.
+    fn homes(&self, from: &Queue, to: Option<&str>) -> Result<Vec<Queue>, QueueError> {
+        let (flow, name) = (&self.controller.live().flow, &from.name);
+        let is_home = |component: &Component| match (component, to) {
+            (Component::Connection(_), Some(to)) => component.identifier() == to,
+            (Component::Connection(input), None) => input.destination.id == from.identifier,
+            _ => false,
+        };
+        let homes = flow.present().filter(|part| is_home(&part.component));
+        let homes = Vec::from_iter(homes.map(|part| self.numbered_queue(flow, part.number)));
+        Err(QueueError::Unsuitable(match (from.kind, to) {
+            (QueueKind::Connection, _) => {
+                format!(
+                    "{name} is a connection in the flow; only dead letters and orphans are requeued"
+                )
             }
-            moved.into_iter().for_each(|(home, flowfile)| home.put(&mut vec![flowfile]));
-            letters.acknowledge(lot.iter().map(|taken| taken.receipt));
-            if lot.is_empty() {
-                break;
+            _ if !homes.is_empty() => return Ok(homes),
+            (_, Some(to)) => format!("the flow has no connection {to:?} to requeue to"),
+            (QueueKind::Orphans, None) => {
+                format!("name the connection that the orphans of {name} go to")
             }
-            done += lot.len() as u64;
-            let _ = engine.repository.swap().wait_for_room();
-        }
-        let journal = engine.repository.journal();
-        journal.sync_to(journal.position()).map_err(NodeError::from)?;
-        Ok(done)
+            (QueueKind::DeadLetters, None) => {
+                format!("no connection leads to {name}; name one that its dead letters go to")
+            }
+        }))
     }
 }

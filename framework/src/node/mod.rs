@@ -2,6 +2,7 @@
 
 mod held;
 mod past;
+mod queue;
 mod report;
 
 use std::sync::Arc;
@@ -17,7 +18,9 @@ use crate::guard::Guard;
 use crate::repository::Repository;
 use crate::scheduler::Scheduler;
 use crate::{Applied, ApplyOptions, Edit, EditError, NodeError, Settings};
+pub use held::Removed;
 pub use past::{PastError, Side};
+pub use queue::{AttributeSample, Browser, Listed, Queue, QueueError, QueueKind, Selection};
 
 /// A running engine. Dropping it [shuts it down](Self::shut_down).
 pub struct Node {

@@ -25,6 +25,7 @@ use audit::{Audit, Depth, Seen};
 pub use repair::Repaired;
 pub use report::{AttributeWeight, Cost, Example, Finding, QueueReport, Report, Role, Verdict};
 use stores::Stores;
+pub(crate) use weights::Weights;
 
 /// Why a data directory could not be read or repaired. Damage is no error: it is in the [`Report`].
 #[derive(Debug, thiserror::Error)]

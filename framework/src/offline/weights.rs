@@ -17,13 +17,13 @@ pub(super) fn start_of(text: &str) -> &str {
 }
 
 #[derive(Default)]
-pub(super) struct Weights {
+pub(crate) struct Weights {
     by_name: HashMap<String, AttributeWeight>,
     pub(super) is_approximate: bool,
 }
 
 impl Weights {
-    pub(super) fn add(&mut self, attributes: &Attributes) {
+    pub(crate) fn add(&mut self, attributes: &Attributes) {
         for (name, value) in attributes.iter() {
             let weight = match self.by_name.get_mut(start_of(name)) {
                 Some(weight) => weight,
@@ -53,7 +53,7 @@ impl Weights {
         all
     }
 
-    pub(super) fn into_heaviest(mut self) -> Vec<AttributeWeight> {
+    pub(crate) fn into_heaviest(mut self) -> Vec<AttributeWeight> {
         self.take_heaviest(REPORTED)
     }
 }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use stoplog_api::codec::{DecodeError, Decoder, Encode};
 use stoplog_api::{ContentClaim, FlowFile, Millis};
 use stoplog_content::UsageChanges;
-use stoplog_provenance::{Step, Steps};
+use stoplog_provenance::{EventType, Step, Steps};
 use stoplog_repository_wal::Commit;
 use stoplog_swap::{BatchId, Origin, Receipt};
 
@@ -78,6 +78,19 @@ impl Transaction {
         self.uncharge(flowfile);
         flowfile.content.into_iter().for_each(|content| self.release(content.claim));
         self.vacate(flowfile, receipt);
+    }
+
+    /// Drops a FlowFile straight from its queue, with an event of this type and detail.
+    pub(crate) fn discard(
+        &mut self,
+        at: (&Place, Millis),
+        flowfile: &FlowFile,
+        receipt: Receipt,
+        (kind, detail): (EventType, &str),
+    ) {
+        self.remove(flowfile, receipt);
+        let step = Step { kind, before: Some(flowfile), after: flowfile, relationship: "", detail };
+        self.event(at, step, [Kept::Earlier(receipt.origin), Kept::Nowhere]);
     }
 
     /// Takes a FlowFile out of where it is stored, and leaves all that it refers to as it is.

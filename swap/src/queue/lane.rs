@@ -74,13 +74,17 @@ impl<T: Item> Lane<T> {
         self.fences.retain(|(id, _)| *id != fence.id);
     }
 
+    /// A lower bound on the keys behind all fences.
+    pub(crate) fn first_fence(&self) -> Option<&Key> {
+        self.fences.last().map(|(_, bound)| bound)
+    }
+
     /// A lower bound on the first key.
     pub(crate) fn bound(&self) -> Option<&[u8]> {
         if !self.unsorted.is_empty() || !self.restored.is_empty() {
             return Some(&[]);
         }
-        let fence = self.fences.last().map(|(_, bound)| bound);
-        [self.pool.first_key(), self.runs.bound(), fence]
+        [self.pool.first_key(), self.runs.bound(), self.first_fence()]
             .into_iter()
             .flatten()
             .min()

@@ -1,10 +1,13 @@
 //! The queue as its users see it.
 
+mod browse;
 mod chore;
 mod evict;
 mod lane;
+mod pick;
 mod state;
 mod take;
+mod window;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,6 +15,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::entry::Entry;
 use crate::{Batch, Item, Millis, Order, Origin, Receipt, SwapError, SwapStore, Taken};
+pub use browse::{Bookmark, Page};
 pub(crate) use chore::Chore;
 pub(crate) use evict::BATCH_ITEMS;
 pub(crate) use lane::Fence;

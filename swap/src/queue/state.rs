@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -181,6 +182,13 @@ impl<T: Item> Locked<'_, T> {
     pub(crate) fn wait(&mut self) {
         self.publish();
         self.queue.changed.wait(&mut self.state);
+    }
+
+    /// Like [`wait`](Self::wait). Returns `false` once the deadline has passed.
+    pub(crate) fn wait_until(&mut self, deadline: Instant) -> bool {
+        self.publish();
+        let waited = self.queue.changed.wait_until(&mut self.state, deadline);
+        !waited.timed_out() && Instant::now() < deadline
     }
 
     /// Takes back entries that were read from disk.

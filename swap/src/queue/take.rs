@@ -12,7 +12,7 @@ use crate::{Batch, Item, Millis, Origin, SwapError, Taken};
 impl<T: Item> Locked<'_, T> {
     /// When the first hidden item falls due, or an earlier time.
     #[inline]
-    fn first_due(&self) -> Option<Millis> {
+    pub(super) fn first_due(&self) -> Option<Millis> {
         let bound = self.lanes[HIDDEN].bound()?;
         Some(bound.first_chunk().map_or(0, |time| Millis::from_be_bytes(*time)))
     }
@@ -86,7 +86,7 @@ impl<T: Item> Locked<'_, T> {
     }
 
     #[inline]
-    fn hand_out(&mut self, entry: Entry<T>, now: Millis) -> Taken<T> {
+    pub(super) fn hand_out(&mut self, entry: Entry<T>, now: Millis) -> Taken<T> {
         let receipt = entry.receipt();
         self.taken_items += 1;
         self.taken_heap += receipt.heap;
@@ -95,7 +95,7 @@ impl<T: Item> Locked<'_, T> {
         Taken { expired, item: entry.item, receipt }
     }
 
-    fn load(&mut self, lane: usize, mut run: Box<Run<T>>) -> Result<(), SwapError> {
+    pub(super) fn load(&mut self, lane: usize, mut run: Box<Run<T>>) -> Result<(), SwapError> {
         let (shared, queue, order) = (self.shared, self.queue, self.lanes[lane].order.clone());
         let read_ahead = shared.memory.read_ahead_limit();
         let allowance = self.lanes[lane].runs.allowance(read_ahead);
@@ -177,17 +177,9 @@ impl<T: Item> Locked<'_, T> {
                 created => oldest = oldest.min(created),
             })
         });
-        let (state, mut entries, mut result) = (&mut **self, Vec::new(), Ok(()));
-        state.lanes[lane].runs.change_batch(batch, &mut state.spent, |batch| {
-            result = read.map(|()| batch.oldest = oldest);
-            for (index, entry) in found {
-                if !batch.gone.contains(index) {
-                    batch.remove(index..index + 1, entry.item.payload_size());
-                    entries.push(entry);
-                }
-            }
-        });
-        entries.iter().for_each(|entry| state.note_unswapped(entry));
+        let mut result = Ok(());
+        self.change_batch(lane, batch, |batch| result = read.map(|()| batch.oldest = oldest));
+        let entries = self.unswap(lane, batch, found);
         match result {
             Err(error) if entries.is_empty() && error.io_kind().is_some() => Err(error.into()),
             // Damage is left for whoever takes the items, who sets it aside.
