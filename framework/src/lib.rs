@@ -39,12 +39,12 @@ mod session;
 mod settings;
 mod status;
 
-pub use controller::{Applied, ApplyOptions, Edit};
+pub use controller::{Applied, ApplyOptions, Author, ContextMark, Edit, FlowVersion, Part};
 pub use error::{EditError, NodeError};
 pub use node::{
     AttributeSample, Browser, Listed, Queue, QueueError, QueueKind, Removed, Selection,
 };
-pub use node::{Node, PastError, Side};
+pub use node::{ComponentState, FlowView, Node, PastError, Side};
 pub use secrets::SecretsError;
 pub use settings::{
     IgnoredKey, Names, Percentage, SecretSetting, Setting, Settings, SettingsError, Survey,

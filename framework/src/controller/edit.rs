@@ -1,9 +1,10 @@
 //! The edits of which every change to a flow consists, be it from a file or from a caller.
 
 use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
 use stoplog_api::flow::{Component, FlowSnapshot, ScheduledState, VersionedParameterContext};
 
-use super::flow::{Flow, Part};
+use super::flow::{ContextMark, Flow, Part};
 use crate::EditError;
 
 /// One change to a node's flow.
@@ -25,6 +26,17 @@ pub enum Edit {
     PutParameterContext(Box<VersionedParameterContext>),
     /// Removes the parameter context with this name, which no group or context may be using.
     RemoveParameterContext(String),
+    /// Gives the parameter context with the first name the second, also wherever it is used.
+    RenameParameterContext(String, String),
+}
+
+/// Who makes an edit.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Author {
+    /// The name that the flow's history shows.
+    pub user: Option<String>,
+    /// What the program calls itself, so that it can tell its own changes from others'.
+    pub client: Option<String>,
 }
 
 /// What [`Node::apply`](crate::Node::apply) may do that it otherwise refuses.
@@ -37,12 +49,22 @@ pub struct ApplyOptions {
 }
 
 /// How many components and parameter contexts [`Node::apply`](crate::Node::apply) has added, changed and removed.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Applied {
     pub added: usize,
     pub changed: usize,
     pub removed: usize,
+}
+
+impl Applied {
+    pub(super) fn count_contexts(&mut self, before: &FlowSnapshot, after: &FlowSnapshot) {
+        let (old, new) = (&before.parameter_contexts, &after.parameter_contexts);
+        self.removed += old.keys().filter(|name| !new.contains_key(*name)).count();
+        self.added += new.keys().filter(|name| !old.contains_key(*name)).count();
+        self.changed +=
+            new.iter().filter(|(name, it)| old.get(*name).is_some_and(|old| old != *it)).count();
+    }
 }
 
 impl Edit {
@@ -71,14 +93,18 @@ pub(crate) fn is_disabled(component: &Component) -> Option<bool> {
     .map(|state| state == ScheduledState::Disabled)
 }
 
-fn not_found(kind: &'static str, identifier: &str) -> EditError {
+pub(super) fn not_found(kind: &'static str, identifier: &str) -> EditError {
     EditError::NotFound { kind, identifier: identifier.to_owned() }
 }
 
 impl Flow {
     /// Makes an edit. `earlier` is the flow before the series that the edit is part of.
-    pub(super) fn edit(&mut self, edit: Edit, earlier: &Self) -> Result<(), EditError> {
-        let revision = self.head.revision;
+    pub(super) fn edit(
+        &mut self,
+        edit: Edit,
+        earlier: &Self,
+        author: &Author,
+    ) -> Result<(), EditError> {
         let part = match edit {
             Edit::Put(component) => {
                 let known = self.known(component.identifier()).cloned();
@@ -92,12 +118,13 @@ impl Flow {
                 let started = started && is_disabled(&component) == Some(false);
                 let number = known.map_or(self.head.last_number + 1, |known| known.number);
                 self.head.last_number = self.head.last_number.max(number);
-                Part { number, revision, component: *component, started, removed_as: None }
+                let (revision, client, removed_as) = Default::default();
+                Part { number, revision, client, component: *component, started, removed_as }
             }
             Edit::Remove(id) => {
                 let part = self.get(&id).ok_or_else(|| not_found("component", &id))?;
                 let removed_as = Some(earlier.label(part));
-                Part { revision, started: false, removed_as, ..Part::clone(part) }
+                Part { started: false, removed_as, ..Part::clone(part) }
             }
             Edit::Start(ref id) | Edit::Stop(ref id) => {
                 let part = self.get(id).and_then(|p| Some((p, is_disabled(&p.component)?)));
@@ -110,16 +137,60 @@ impl Flow {
                 if started == part.started {
                     return Ok(());
                 }
-                Part { revision, started, ..Part::clone(part) }
+                Part { started, ..Part::clone(part) }
             }
             Edit::PutParameterContext(context) => {
                 self.head.rest.parameter_contexts.insert(context.name.clone(), *context);
                 return Ok(());
             }
             Edit::RemoveParameterContext(name) => return self.remove_context(&name),
+            Edit::RenameParameterContext(from, to) => {
+                let mut edits = self.rename_context(&from, &to)?.into_iter();
+                return edits.try_for_each(|edit| self.edit(edit, earlier, author));
+            }
         };
-        self.set(part);
+        let revision = earlier.parts.get(&part.number).map_or(0, |it| it.revision) + 1;
+        self.set(Part { revision, client: author.client.clone(), ..part });
         Ok(())
+    }
+
+    /// Returns the edits that the groups need.
+    fn rename_context(&mut self, from: &String, to: &String) -> Result<Vec<Edit>, EditError> {
+        let contexts = &mut self.head.rest.parameter_contexts;
+        let context = contexts.remove(from).ok_or_else(|| not_found("parameter context", from))?;
+        let renamed = VersionedParameterContext { name: to.clone(), ..context };
+        if contexts.insert(to.clone(), renamed).is_some() {
+            return Err(EditError::Invalid(vec![format!("a parameter context is called {to:?}")]));
+        }
+        let inherited = contexts.values_mut().flat_map(|it| &mut it.inherited_parameter_contexts);
+        inherited.filter(|name| *name == from).for_each(|name| name.clone_from(to));
+        let mark = self.head.contexts.remove(from);
+        self.head.contexts.extend(mark.map(|mark| (to.clone(), mark)));
+        let users = self.present().filter_map(|part| match &part.component {
+            Component::Group(it) if it.parameter_context_name.as_ref() == Some(from) => {
+                let mut group = it.clone();
+                group.parameter_context_name = Some(to.clone());
+                Some(Edit::put(Component::Group(group)))
+            }
+            _ => None,
+        });
+        Ok(users.collect())
+    }
+
+    /// Gives new parameter contexts an identifier, and changed ones their next revision.
+    pub(super) fn mark_contexts(&mut self, earlier: &Self, author: &Author) {
+        let (contexts, marks) = (&self.head.rest.parameter_contexts, &mut self.head.contexts);
+        marks.retain(|name, _| contexts.contains_key(name));
+        for (name, context) in contexts {
+            let mark = marks.entry(name.clone()).or_insert_with(|| {
+                let seed = format!("{} {name}", self.head.revision);
+                let identifier = uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_OID, seed.as_bytes());
+                ContextMark { identifier: identifier.to_string(), revision: 0, client: None }
+            });
+            if earlier.head.rest.parameter_contexts.get(name) != Some(context) {
+                (mark.revision, mark.client) = (mark.revision + 1, author.client.clone());
+            }
+        }
     }
 
     fn remove_context(&mut self, name: &String) -> Result<(), EditError> {
@@ -143,11 +214,7 @@ impl Flow {
         rest: &FlowSnapshot,
     ) -> (Vec<Edit>, Applied) {
         let (mut edits, mut applied) = (Vec::new(), Applied::default());
-        let (old, new) = (&self.head.rest.parameter_contexts, &rest.parameter_contexts);
-        applied.removed = old.keys().filter(|name| !new.contains_key(*name)).count();
-        applied.added = new.keys().filter(|name| !old.contains_key(*name)).count();
-        applied.changed =
-            new.iter().filter(|(name, it)| old.get(*name).is_some_and(|old| old != *it)).count();
+        applied.count_contexts(&self.head.rest, rest);
         let wanted: HashSet<_> = components.iter().map(Component::identifier).collect();
         for part in self.present().filter(|part| !wanted.contains(part.component.identifier())) {
             applied.removed += 1;

@@ -12,6 +12,8 @@ use crate::repository::Transaction;
 
 /// The number of the record that is about the whole flow.
 const HEAD: u32 = 0;
+/// The number of a version's record is the version plus this.
+const VERSIONS: u32 = 1 << 31;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,19 +27,40 @@ pub(crate) struct Head {
     pub(crate) edited: bool,
     /// What a flow has beside its components.
     pub(crate) rest: FlowSnapshot,
+    /// By the name of the parameter context.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) contexts: BTreeMap<String, ContextMark>,
 }
 
+/// What a node knows of a parameter context that a file does not say.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ContextMark {
+    /// It stays the same when the context is renamed.
+    pub identifier: String,
+    /// How often it has been changed.
+    pub revision: u64,
+    /// The [client](crate::Author::client) that last changed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
+}
+
+/// One component of a node's flow.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Part {
+pub struct Part {
     /// Never used for another component. It names a connection's queue and a processor's dead
     /// letters, and stands for a source in the FlowFiles that came from it.
     pub(crate) number: u32,
-    /// The flow's revision when it was last changed.
-    pub(crate) revision: u64,
-    pub(crate) component: Component,
+    /// How often it has been changed, started or stopped.
+    pub revision: u64,
+    /// The [client](crate::Author::client) that last did so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<String>,
+    /// What it is, with its secrets encrypted.
+    pub component: Component,
     /// Whether it should be running.
-    pub(crate) started: bool,
+    pub started: bool,
     /// What it was called, if it has left the flow. It is remembered while it may hold FlowFiles
     /// or state, which are its again if it returns.
     pub(crate) removed_as: Option<String>,
@@ -48,6 +71,8 @@ pub(crate) struct Flow {
     pub(crate) head: Head,
     pub(crate) parts: BTreeMap<u32, Arc<Part>>,
     numbers: HashMap<String, u32>,
+    /// The records of its [history](super::history), shared with the journal.
+    pub(super) versions: BTreeMap<u32, Arc<String>>,
 }
 
 impl Flow {
@@ -56,6 +81,10 @@ impl Flow {
         for (number, json) in records {
             match number {
                 HEAD => serde_json::from_str(&json).map(|head| flow.head = head),
+                VERSIONS.. => {
+                    flow.versions.insert(number - VERSIONS, json);
+                    continue;
+                }
                 _ => serde_json::from_str(&json).map(|part| flow.set(part)),
             }
             .map_err(|cause| NodeError::StoredFlow(cause.into()))?;
@@ -66,14 +95,23 @@ impl Flow {
     /// Adds to a transaction what turns the stored flow `earlier` into this one.
     pub(crate) fn write(&self, earlier: &Self, out: &mut Transaction) -> Result<(), NodeError> {
         let unwritable = |cause: serde_json::Error| NodeError::StoredFlow(cause.into());
-        out.set_component(HEAD, Some(serde_json::to_string(&self.head).map_err(unwritable)?));
+        let head = serde_json::to_string(&self.head).map_err(unwritable)?;
+        out.set_component(HEAD, Some(head.into()));
         for (number, part) in &self.parts {
             if !earlier.parts.get(number).is_some_and(|known| Arc::ptr_eq(known, part)) {
-                out.set_component(*number, Some(serde_json::to_string(part).map_err(unwritable)?));
+                let json = serde_json::to_string(part).map_err(unwritable)?;
+                out.set_component(*number, Some(json.into()));
             }
         }
         let forgotten = earlier.parts.keys().filter(|number| !self.parts.contains_key(number));
         forgotten.for_each(|number| out.set_component(*number, None));
+        for (version, json) in &self.versions {
+            if !earlier.versions.get(version).is_some_and(|known| Arc::ptr_eq(known, json)) {
+                out.set_component(VERSIONS + version, Some(Arc::clone(json)));
+            }
+        }
+        let forgotten = earlier.versions.keys().filter(|it| !self.versions.contains_key(it));
+        forgotten.for_each(|version| out.set_component(VERSIONS + version, None));
         Ok(())
     }
 

@@ -2,16 +2,18 @@
 
 mod edit;
 mod flow;
+mod history;
 mod places;
 mod plan;
 mod recipe;
 mod reconcile;
+mod requests;
 mod sealing;
 mod sources;
 mod topology;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
@@ -24,9 +26,11 @@ use crate::scheduler::TaskHandle;
 use crate::secrets::Keyring;
 use crate::{EditError, NodeError};
 pub(crate) use edit::is_disabled;
-pub use edit::{Applied, ApplyOptions, Edit};
+pub use edit::{Applied, ApplyOptions, Author, Edit};
+pub(crate) use flow::Flow;
 use flow::Head;
-pub(crate) use flow::{Flow, Part};
+pub use flow::{ContextMark, Part};
+pub use history::FlowVersion;
 use plan::{Plan, Problems};
 use recipe::{Recipe, Recipes};
 use sealing::Sealer;
@@ -39,9 +43,26 @@ pub(crate) struct Live {
     pub(crate) problems: Arc<Problems>,
     recipes: Arc<Recipes>,
     runs: BTreeMap<u32, (Arc<Run>, Arc<Recipe>)>,
+    children: OnceLock<HashMap<String, Vec<Arc<Part>>>>,
 }
 
 impl Live {
+    /// The parts of each group, by its identifier. The root is under the empty one.
+    pub(crate) fn children(&self) -> &HashMap<String, Vec<Arc<Part>>> {
+        self.children.get_or_init(|| {
+            let mut children = HashMap::<_, Vec<_>>::default();
+            for part in self.flow.present() {
+                let group = part.component.group_identifier().unwrap_or_default();
+                children.entry(group.to_owned()).or_default().push(Arc::clone(part));
+            }
+            children
+        })
+    }
+
+    pub(crate) fn is_active(&self, part: &Part) -> bool {
+        self.run(part.number).is_some_and(|run| !run.await_stop(std::time::Instant::now()))
+    }
+
     pub(crate) fn run(&self, number: u32) -> Option<&Arc<Run>> {
         self.runs.get(&number).map(|(run, _)| run)
     }
@@ -73,6 +94,8 @@ struct Demands {
     starts: Vec<String>,
     /// Parameter contexts that must be flawless.
     contexts: Vec<String>,
+    /// What the flow's history is to call them.
+    summary: Option<String>,
 }
 
 impl Controller {
@@ -108,9 +131,11 @@ impl Controller {
                  nifi.sensitive.props.key to the key that they had, or give the values again"
             );
         }
-        let renewed = self.sealer(editor).renewed(&stored).map_err(NodeError::from);
+        let renewed = self.sealer(editor).renewed(&stored);
         let renewed = renewed.and_then(|flow| {
-            if (&flow.head, &flow.parts) != (&stored.head, &stored.parts) {
+            if (&flow.head, &flow.parts, &flow.versions)
+                != (&stored.head, &stored.parts, &stored.versions)
+            {
                 self.store(&flow, &stored)?;
                 let key = editor.keyring.origin();
                 tracing::info!("the flow's sensitive values are now encrypted with {key}");
@@ -140,12 +165,27 @@ impl Controller {
         }
     }
 
-    pub(crate) fn edit(&self, mut edits: Vec<Edit>) -> Result<(), EditError> {
+    /// Returns the flow as the edits have left it.
+    pub(crate) fn edit<E: From<EditError>>(
+        &self,
+        author: &Author,
+        decide: impl FnOnce(Arc<Live>) -> Result<Vec<Edit>, E>,
+    ) -> Result<Arc<Live>, E> {
         let mut editor = self.editor.lock();
+        self.make(&mut editor, decide(self.live())?, author)?;
+        Ok(self.live())
+    }
+
+    fn make(
+        &self,
+        editor: &mut Editor,
+        mut edits: Vec<Edit>,
+        author: &Author,
+    ) -> Result<(), EditError> {
         let (mut flow, mut demands) = (Flow::clone(&self.live().flow), Demands::default());
         flow.head.edited |= edits.iter().any(Edit::changes_the_design);
         for edit in &mut edits {
-            self.sealer(&mut editor).edit(edit, &flow).map_err(NodeError::from)?;
+            self.sealer(editor).edit(edit, &flow).map_err(NodeError::from)?;
             match edit {
                 Edit::Start(identifier) => demands.starts.push(identifier.clone()),
                 Edit::PutParameterContext(context) => {
@@ -155,7 +195,7 @@ impl Controller {
                 _ => {}
             }
         }
-        self.commit(&mut editor, flow, edits, &demands)
+        self.commit(editor, flow, edits, author, demands)
     }
 
     pub(crate) fn apply(
@@ -179,19 +219,24 @@ impl Controller {
         } else {
             (flow.head.applied, flow.head.edited, flow.head.rest) = (Some(digest), false, file);
         }
-        let stranded = edits.iter().filter_map(|edit| match edit {
-            Edit::Remove(identifier) => self.holdings(&flow, flow.get(identifier)?),
-            _ => None,
-        });
-        let stranded: Vec<_> = stranded.collect();
-        if !stranded.is_empty() && !options.allow_orphans {
-            return Err(EditError::WouldStrand(stranded));
+        if !options.allow_orphans {
+            self.check_nothing_stranded(&flow, &edits)?;
         }
         // One that is invalid is started too, and runs as soon as it has what it lacks.
         edits.extend(edit::starts(&components));
         editor.sources = Sources::default();
-        self.commit(&mut editor, flow, edits, &Demands::default())?;
+        let demands = Demands { summary: Some("applied a file".to_owned()), ..Demands::default() };
+        self.commit(&mut editor, flow, edits, &Author::default(), demands)?;
         Ok(applied)
+    }
+
+    fn check_nothing_stranded(&self, flow: &Flow, edits: &[Edit]) -> Result<(), EditError> {
+        let stranded = edits.iter().filter_map(|edit| match edit {
+            Edit::Remove(identifier) => self.holdings(flow, flow.get(identifier)?),
+            _ => None,
+        });
+        let stranded: Vec<_> = stranded.collect();
+        if stranded.is_empty() { Ok(()) } else { Err(EditError::WouldStrand(stranded)) }
     }
 
     /// What a part holds that would be left behind without it, in words.
@@ -212,12 +257,14 @@ impl Controller {
         editor: &mut Editor,
         mut flow: Flow,
         edits: Vec<Edit>,
-        demands: &Demands,
+        author: &Author,
+        demands: Demands,
     ) -> Result<(), EditError> {
         let live = self.live();
         let earlier = &*live.flow;
         flow.head.revision += 1;
-        edits.into_iter().try_for_each(|edit| flow.edit(edit, earlier))?;
+        edits.into_iter().try_for_each(|edit| flow.edit(edit, earlier, author))?;
+        flow.mark_contexts(earlier, author);
         if !editor.running {
             // Only now is it certain that no process session has anything on its way to them.
             let removed = flow.parts.values().filter(|part| part.removed_as.is_some());
@@ -231,6 +278,8 @@ impl Controller {
         if is_same {
             // Nothing is stored, but a parameter's file may have changed.
             flow = earlier.clone();
+        } else {
+            flow.note_version(earlier, author, demands.summary)?;
         }
         let (plan, mut refusals) =
             Plan::new(flow, &demands.contexts, &live.recipes, (editor, &self.engine));

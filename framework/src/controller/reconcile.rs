@@ -27,8 +27,10 @@ impl Controller {
         // One that is only stopped may take its time. One that is replaced or removed may not.
         let mut runs = earlier.runs.clone();
         let outdated = runs.extract_if(.., |number, (run, recipe)| {
-            let current = wanted.get(number).is_some_and(|it| Arc::ptr_eq(it, recipe))
-                && !run.is_stopping_or_stopped();
+            let current = match run.config.once {
+                true => editor.running && flow.parts.get(number) == earlier.flow.parts.get(number),
+                false => wanted.get(number).is_some_and(|it| Arc::ptr_eq(it, recipe)),
+            } && !run.is_stopping_or_stopped();
             if !current {
                 run.stop();
             }
@@ -50,16 +52,15 @@ impl Controller {
         let mut started = Vec::new();
         for (number, recipe) in wanted.into_iter().filter(|(number, _)| !runs.contains_key(number))
         {
-            started.extend(self.new_run(number, &recipe).map(|run| (number, (run, recipe))));
+            started.extend(self.new_run(number, &recipe, false).map(|run| (number, (run, recipe))));
         }
         runs.extend(started.iter().cloned());
         let topology = Topology::new(&flow, engine);
         for (number, (run, _)) in runs.iter().filter(|(_, (run, _))| !run.is_stopping_or_stopped())
         {
-            *run.account.quotas.lock() = topology.quotas(*number);
-            run.rewire(topology.wiring(*number, &run.config));
+            topology.wire(*number, run);
         }
-        *self.live.write() = Arc::new(Live { flow, problems, recipes, runs });
+        *self.live.write() = Arc::new(Live { flow, problems, recipes, runs, ..Live::default() });
         let deadline = clock::after(START_PATIENCE);
         started.iter().for_each(|(_, (run, _))| run.await_start(deadline));
     }
@@ -83,9 +84,17 @@ impl Controller {
         }
     }
 
-    fn new_run(&self, number: u32, recipe: &Arc<Recipe>) -> Option<Arc<Run>> {
+    pub(super) fn new_run(
+        &self,
+        number: u32,
+        recipe: &Arc<Recipe>,
+        once: bool,
+    ) -> Option<Arc<Run>> {
         let component = &recipe.bound.component;
         let mut config = RunConfig::of(component, &self.engine.registry)?;
+        if once {
+            config = config.for_one_trigger();
+        }
         config.start = recipe.redactor.guard(config.start);
         let (engine, own) = (self.engine.clone(), recipe.clone());
         let configure = Box::new(move || own.configure(&engine.registry));

@@ -7,7 +7,9 @@ use stoplog_api::ExtensionRegistry;
 use stoplog_api::flow::{Component, FlowSnapshot, VersionedParameter, VersionedParameterContext};
 use stoplog_versioned_flow::sensitive::{Secrets, Sensitivity, is_encrypted};
 
+use super::history::Record;
 use super::{Edit, Flow, Part};
+use crate::NodeError;
 use crate::secrets::{Keyring, SecretsError};
 
 /// The keys, and the types that say what is secret.
@@ -86,7 +88,7 @@ impl Sealer<'_> {
     }
 
     /// A stored flow with all that can be opened sealed under the current key.
-    pub(super) fn renewed(&mut self, stored: &Flow) -> Result<Flow, SecretsError> {
+    pub(super) fn renewed(&mut self, stored: &Flow) -> Result<Flow, NodeError> {
         let mut flow = stored.clone();
         for part in stored.parts.values() {
             let component = self.keyring.sealed(&part.component, self.registry)?;
@@ -98,6 +100,19 @@ impl Sealer<'_> {
         head.rest = self.keyring.sealed(&head.rest, self.registry)?;
         if let Some(digest) = head.applied.as_mut().filter(|digest| is_encrypted(digest)) {
             *digest = self.keyring.seal_value(digest)?;
+        }
+        for json in flow.versions.values_mut().filter(|json| json.contains("enc{")) {
+            let mut record: Record = Record::read(json)?;
+            for part in record.undo.parts.iter_mut().filter_map(|(_, part)| part.as_mut()) {
+                part.component = self.keyring.sealed(&part.component, self.registry)?;
+            }
+            if let Some(rest) = &mut record.undo.rest {
+                *rest = self.keyring.sealed(rest, self.registry)?;
+            }
+            let renewed = record.write()?;
+            if renewed != *json {
+                *json = renewed;
+            }
         }
         Ok(flow)
     }

@@ -11,7 +11,7 @@ use crate::Settings;
 use crate::connection::{Connection, ConnectionSettings, QueueSettings};
 use crate::engine::Engine;
 use crate::guard::Quota;
-use crate::run::{Cycle, Incoming, RunConfig, Wiring};
+use crate::run::{Cycle, Incoming, Run, RunConfig, Wiring};
 
 /// A setting that a connection leaves out is that of the nearest group that has one, or the node's.
 pub(super) fn connection_settings(flow: &Flow, part: &Part, node: &Settings) -> ConnectionSettings {
@@ -82,7 +82,12 @@ impl<'a> Topology<'a> {
         Self { flow, cycles: cycles(&edges), quotas: quotas(flow), edges, touching }
     }
 
-    pub(super) fn wiring(&self, number: u32, config: &RunConfig) -> Wiring {
+    pub(super) fn wire(&self, number: u32, run: &Run) {
+        *run.account.quotas.lock() = self.quotas.get(&number).cloned().unwrap_or_default();
+        run.rewire(self.wiring(number, &run.config));
+    }
+
+    fn wiring(&self, number: u32, config: &RunConfig) -> Wiring {
         let edges = || self.touching.get(&number).into_iter().flatten().map(|e| &self.edges[*e]);
         let incoming = || edges().filter(|edge| edge.to == number);
         let outgoing = || edges().filter(|edge| edge.from == number);
@@ -109,10 +114,6 @@ impl<'a> Topology<'a> {
             place: self.flow.place(number),
             is_fed: incoming().any(|edge| edge.from != number),
         }
-    }
-
-    pub(super) fn quotas(&self, number: u32) -> Vec<Quota> {
-        self.quotas.get(&number).cloned().unwrap_or_default()
     }
 }
 

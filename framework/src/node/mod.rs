@@ -1,9 +1,11 @@
 //! The node: a data directory, and the flow that runs in it.
 
+mod editing;
 mod held;
 mod past;
 mod queue;
 mod report;
+mod view;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -17,10 +19,12 @@ use crate::engine::Engine;
 use crate::guard::Guard;
 use crate::repository::Repository;
 use crate::scheduler::Scheduler;
-use crate::{Applied, ApplyOptions, Edit, EditError, NodeError, Settings};
+use crate::{Applied, ApplyOptions, Author, Edit, EditError, NodeError, Settings};
+pub use editing::ComponentState;
 pub use held::Removed;
 pub use past::{PastError, Side};
 pub use queue::{AttributeSample, Browser, Listed, Queue, QueueError, QueueKind, Selection};
+pub use view::FlowView;
 
 /// A running engine. Dropping it [shuts it down](Self::shut_down).
 pub struct Node {
@@ -70,7 +74,7 @@ impl Node {
 
     /// Makes these edits, all or none, and returns once they are durable and have taken effect.
     pub fn edit(&self, edits: impl IntoIterator<Item = Edit>) -> Result<(), EditError> {
-        self.controller.edit(edits.into_iter().collect())
+        self.edit_with(&Author::default(), |_| Ok(edits.into_iter().collect())).map(drop)
     }
 
     /// Stops a processor without waiting for its tasks. What they had taken returns to its queues,

@@ -31,6 +31,10 @@ impl StateTable {
         self.owners.get(owner).map_or(0, HashMap::len)
     }
 
+    pub(crate) fn entries(&self, owner: &str) -> impl Iterator<Item = &Arc<StateEntry>> {
+        self.owners.get(owner).into_iter().flat_map(HashMap::values)
+    }
+
     pub(crate) fn heap_size(&self) -> usize {
         self.charge.bytes()
     }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 use stoplog_api::codec::{DecodeError, Decoder, Encode};
 use stoplog_api::{ContentClaim, FlowFile, Millis};
@@ -129,10 +131,10 @@ impl Transaction {
     }
 
     /// Stores a part of the flow, or removes it.
-    pub(crate) fn set_component(&mut self, number: u32, json: Option<String>) {
+    pub(crate) fn set_component(&mut self, number: u32, json: Option<Arc<String>>) {
         let key = Kind::Component.key(number.into());
         match json {
-            Some(json) => self.commit.put(key, Entry::Component(json.into())),
+            Some(json) => self.commit.put(key, Entry::Component(json)),
             None => self.commit.delete(key),
         }
     }

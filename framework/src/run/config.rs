@@ -24,6 +24,8 @@ pub(crate) struct RunConfig {
     /// Each one's name, and whether it is auto-terminated.
     pub(crate) relationships: Vec<(String, bool)>,
     pub(crate) retry: Option<RetryPolicy>,
+    /// Whether it stops after one trigger, or as soon as it cannot have one.
+    pub(crate) once: bool,
 }
 
 pub(crate) struct RetryPolicy {
@@ -46,6 +48,11 @@ impl RunConfig {
             Component::Funnel(_) => Some(Self::of_relay(1)),
             _ => None,
         }
+    }
+
+    pub(crate) fn for_one_trigger(self) -> Self {
+        let schedule = Schedule::Timer(Duration::ZERO);
+        Self { once: true, schedule, tasks: 1, batch_time: None, ..self }
     }
 
     fn of_processor(processor: &VersionedProcessor, registry: &ExtensionRegistry) -> Option<Self> {
@@ -72,6 +79,7 @@ impl RunConfig {
             penalty: processor.penalty_duration.duration(),
             yield_duration: processor.yield_duration.duration(),
             relationships,
+            once: false,
             retry: (!retried.is_empty()).then(|| RetryPolicy {
                 relationships: retried,
                 count: processor.retry_count,
@@ -94,6 +102,7 @@ impl RunConfig {
             yield_duration: defaults.yield_duration.duration(),
             relationships: vec![(String::new(), false)],
             retry: None,
+            once: false,
         }
     }
 }

@@ -10,6 +10,7 @@ use stoplog_versioned_flow::Schedule;
 
 use super::context::RunContext;
 use super::failure::Failure;
+use super::readiness::Wait;
 use super::{Control, Intake, Phase, Run};
 use crate::clock;
 use crate::scheduler::{Next, Task, TaskHandle};
@@ -26,6 +27,7 @@ impl Task for Run {
             Phase::Stopped => self.finish(control),
             Phase::Stopping if control.calls.is_empty() => self.finish(control),
             Phase::Stopping => Next::Sleep(None),
+            _ if self.config.once && self.has_had_its_turn(&control) => self.finish(control),
             _ if resting.is_some() => Next::Sleep(resting),
             Phase::Starting if control.calls.is_empty() => self.start(control),
             Phase::Starting => Next::Sleep(None),
@@ -42,6 +44,12 @@ impl Task for Run {
 }
 
 impl Run {
+    fn has_had_its_turn(&self, control: &Control) -> bool {
+        let listens =
+            control.phase == Phase::Running && self.config.activation == Activation::Listen;
+        listens || control.start_failed || control.ran_dry.is_some()
+    }
+
     /// Calls into the processor off the lock, as one of its active tasks, and contains a panic.
     fn call<T>(
         &self,
@@ -117,6 +125,10 @@ impl Run {
         let mut intake = match self.readiness(&wiring) {
             Ok(intake) => intake,
             Err(_) if matches!(self.config.schedule, Schedule::Cron(_)) => return Next::Again,
+            Err(wait) if self.config.once && !matches!(wait, Wait::Sorting) => {
+                self.stop();
+                return Next::Again;
+            }
             Err(wait) => {
                 let recheck = wait.register(&wiring, handle);
                 let unchanged = self.readiness(&wiring).is_err_and(|again| again.is_like(&wait));
