@@ -70,7 +70,7 @@ pub fn date_time_millis(at: Timestamp) -> String {
 }
 
 fn local(at: Timestamp, pattern: &str) -> String {
-    at.to_zoned(TimeZone::system()).strftime(pattern).to_string()
+    at.to_zoned_datetime(TimeZone::system()).strftime(pattern).to_string()
 }
 
 #[cfg(test)]
