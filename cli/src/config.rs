@@ -43,11 +43,13 @@ impl Report {
     fn new(node: &NodeArgs) -> Result<Self> {
         let given = node.unchecked()?;
         let survey = given.survey()?;
+        let problems = given.problems().map(|problem| problem.to_string());
+        let keys = stoplog_web::Server::check(&given).err().map(|problem| problem.to_string());
         Ok(Self {
             settings: given.list().collect(),
             ignored: given.ignored().collect(),
             warnings: survey.volumes.iter().flat_map(warnings).collect(),
-            problems: given.problems().map(|problem| problem.to_string()).collect(),
+            problems: problems.chain(keys).collect(),
             volumes: survey.volumes,
         })
     }

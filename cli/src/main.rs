@@ -13,9 +13,10 @@ mod screen;
 mod table;
 mod text;
 
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use stoplog_api::ExtensionRegistry;
 
 // FlowFiles are made on one thread and freed on another, which glibc's arenas do slowly.
@@ -46,6 +47,8 @@ enum Command {
     /// Look into, check or repair the data of a stopped node
     #[command(subcommand)]
     Repo(repo::Command),
+    /// Print the script that lets a shell complete these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 /// The processors and services that this build has.
@@ -66,8 +69,16 @@ fn main() -> ExitCode {
         Command::Config(command) => Ok(config::run(&command)),
         Command::Provenance(command) => provenance::run(&command),
         Command::Repo(command) => repo::run(&command),
+        Command::Completions { shell } => completions(shell),
     };
     result.inspect_err(report).unwrap_or(ExitCode::FAILURE)
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    // Into memory first, as the generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "stoplog", &mut script);
+    text::with_output(|out| Ok(out.write_all(&script).map(|()| ExitCode::SUCCESS)?))
 }
 
 fn report(error: &anyhow::Error) {

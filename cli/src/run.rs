@@ -1,7 +1,9 @@
 //! `stoplog run`.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
@@ -12,6 +14,7 @@ use stoplog_framework::{
     Applied, ApplyOptions, EditError, Node, NodeError, NodeStatus, ProcessorState, ProcessorStatus,
     Settings,
 };
+use stoplog_web::{Login, Logins, Server};
 use tracing::{Level, error, info, warn};
 
 use crate::allocator::Allocator;
@@ -30,7 +33,8 @@ const REOPEN_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The flow, in any supported format. Without it, the node resumes the flow that it has
+    /// The flow, in any supported format. Without it, the node resumes the flow that it has, or
+    /// starts with an empty one
     flow: Option<PathBuf>,
     #[command(flatten)]
     node: NodeArgs,
@@ -64,7 +68,13 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
-    let settings = args.node.settings()?;
+    let mut settings = args.node.settings()?;
+    if args.until_idle {
+        // A batch job leaves the usual port to the nodes that stay.
+        settings.http_port.get_or_insert(0);
+    }
+    let logins = Logins::from_environment()?;
+    Server::check(&settings)?;
     let flow = args
         .flow
         .as_deref()
@@ -72,7 +82,7 @@ fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
         .transpose()?;
     let directory = settings.data_directory.display();
     let no_flow = || anyhow!("{directory} holds no flow to resume; name one: stoplog run FLOW");
-    if flow.is_none() && !settings.flowfile_path().exists() {
+    if args.until_idle && flow.is_none() && !settings.flowfile_path().exists() {
         return Err(no_flow());
     }
     let signals = catch_signals(screen.clone())?;
@@ -80,22 +90,31 @@ fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
     let open = || open(&settings, screen, &signals, interrupted);
     let mut allocator = Allocator::new();
     let mut node = open()?;
+    let (server, made) = Server::start(&settings, &logins)?;
+    show_logins(made, screen);
     match flow {
         Some((path, flow)) => apply(&node, path, flow, args)?,
-        None if node.revision() == 0 => return Err(no_flow()),
-        None => {}
+        None if node.revision() > 0 => {}
+        None if args.until_idle => return Err(no_flow()),
+        None => {
+            node.apply(empty_flow()?, ApplyOptions::default())?;
+            info!("{directory} held no flow, so the node starts with an empty one");
+        }
     }
     let lost_before = node.status().lost;
     loop {
         let export = schedule_export(&node)?;
         if signals.is_empty() {
             node.resume();
+            server.serve(Some(Arc::clone(&node)));
+            info!("the REST API is at {}/nifi-api", server.url());
             announce(&node.status());
         }
         let ending = watch(&node, args.until_idle, screen, &signals, &mut allocator);
         allocator.adapt(false, 0);
         let processors = node.status().processors;
         screen.show(String::new());
+        server.serve(None);
         drop(export);
         let closed = node.shut_down();
         match ending {
@@ -122,7 +141,7 @@ fn open(
     screen: &Screen,
     signals: &Receiver<()>,
     interrupted: u8,
-) -> Result<Node, NodeError> {
+) -> Result<Arc<Node>, NodeError> {
     let (began, mut show) = (Instant::now(), screen.recovery_progress());
     let node = Node::open(settings.clone(), extensions(), |progress| {
         if !signals.is_empty() {
@@ -136,11 +155,33 @@ fn open(
     if flowfiles > 0 {
         info!("recovered {} in {:.1?}", table::flowfiles(flowfiles), began.elapsed());
     }
-    Ok(node)
+    Ok(Arc::new(node))
+}
+
+fn empty_flow() -> Result<FlowSnapshot> {
+    let yaml = "flowContents: {name: Stoplog Flow}";
+    stoplog_versioned_flow::read_yaml("the empty flow", yaml, &extensions())
+        .map_err(|mistakes| anyhow!("{mistakes}"))
+}
+
+fn show_logins(made: Logins, screen: &Screen) {
+    for (role, login) in [("operator's", made.operator), ("read-only", made.read_only)] {
+        let Some(Login { username, password }) = login else { continue };
+        let line =
+            format!("the {role} login, shown this once: username {username}, password {password}");
+        if tracing::enabled!(Level::INFO) {
+            info!("{line}");
+        } else {
+            let _ = screen.clone().write_all(format!("{line}\n").as_bytes());
+        }
+    }
 }
 
 /// Keeps trying for as long as the disk is only full.
-fn reopen(open: impl Fn() -> Result<Node, NodeError>, signals: &Receiver<()>) -> Result<Node> {
+fn reopen(
+    open: impl Fn() -> Result<Arc<Node>, NodeError>,
+    signals: &Receiver<()>,
+) -> Result<Arc<Node>> {
     loop {
         if signals.recv_timeout(REOPEN_PAUSE).is_ok() {
             bail!("stopped before the node had recovered");

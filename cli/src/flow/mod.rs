@@ -7,7 +7,6 @@ mod schema;
 mod validate;
 
 use std::fs::File;
-use std::net::IpAddr;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -90,9 +89,8 @@ pub(crate) fn load_to_run(path: &Path, settings: &Settings) -> Result<FlowSnapsh
 
 /// What a node with these settings would make of a flow.
 fn check(document: &FlowDocument, settings: &Settings, registry: &ExtensionRegistry) -> Verdict {
-    let host = settings.listen_host.as_deref().unwrap_or(&settings.web_host);
-    let is_loopback = host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
-    document.check(registry, is_loopback.then_some(host))
+    let host = settings.listeners_host();
+    document.check(registry, Settings::is_loopback(host).then_some(host))
 }
 
 fn counted(count: usize, noun: &str) -> String {

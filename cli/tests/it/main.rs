@@ -11,3 +11,4 @@ mod parameters;
 mod place;
 mod repo;
 mod run;
+mod serving;

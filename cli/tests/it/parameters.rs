@@ -30,6 +30,7 @@ parameterContexts:
 fn run(place: &Place, arguments: &str, code: i32) -> String {
     let mut command = place.command(&format!("run --until-idle --log-level trace {arguments}"));
     command.env("OUTBOX", "out").env_remove("ABSENT");
+    command.env("SINGLE_USER_CREDENTIALS_USERNAME", "operator");
     for own in ["SINGLE_USER_CREDENTIALS_PASSWORD", "STOPLOG_CLUSTER_SECRET"] {
         command.env(own, "sesame-of-the-node");
     }

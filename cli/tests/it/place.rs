@@ -29,6 +29,9 @@ impl Place {
     pub(crate) fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_stoplog"));
         command.current_dir(&self.0).args(arguments.split_whitespace());
+        if arguments.split(' ').next() == Some("run") && !arguments.contains("nifi.web.http.port") {
+            command.args(["--set", "nifi.web.http.port=0"]);
+        }
         command
     }
 

@@ -224,7 +224,7 @@ fn a_mistake_starts_nothing() {
     for (command, words) in [
         ("run flow.yaml", &["flow.yaml:6:13", "did you mean 'PutFile'?"][..]),
         ("run missing.yaml", &["cannot read missing.yaml"]),
-        ("run", &["holds no flow to resume", "stoplog run FLOW"]),
+        ("run --until-idle", &["holds no flow to resume", "stoplog run FLOW"]),
         ("run good.yaml --set stoplog.memory.budget=lots", &["stoplog.memory.budget", "lots"]),
     ] {
         assert_says(&place.run(command, 1), words);

@@ -204,8 +204,7 @@ impl ProcessContext for RunContext {
     }
 
     fn listen_host(&self) -> &str {
-        let settings = &self.run.engine.settings;
-        settings.listen_host.as_ref().unwrap_or(&settings.web_host)
+        self.run.engine.settings.listeners_host()
     }
 
     fn announce(&self, url: &str) {

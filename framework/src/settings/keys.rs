@@ -18,6 +18,12 @@ pub(super) const PROVENANCE_DIRECTORY: &str = "nifi.provenance.repository.direct
 pub(super) const PROVENANCE_TIME: &str = "nifi.provenance.repository.max.storage.time";
 pub(super) const PROVENANCE_SIZE: &str = "nifi.provenance.repository.max.storage.size";
 pub(super) const EXPORT_INTERVAL: &str = "stoplog.provenance.export.interval";
+pub(super) const HTTP_HOST: &str = "nifi.web.http.host";
+pub(super) const HEADER_SIZE: &str = "nifi.web.max.header.size";
+pub(super) const REQUEST_TIMEOUT: &str = "nifi.web.request.timeout";
+pub(super) const CERTIFICATE: &str = "nifi.security.keystore.certificate";
+pub(super) const PRIVATE_KEY: &str = "nifi.security.keystore.privateKey";
+pub(super) const TOKEN_LIFETIME: &str = "stoplog.security.token.lifetime";
 pub(super) const MEMORY_BUDGET: &str = "stoplog.memory.budget";
 pub(super) const WORKERS: &str = "stoplog.scheduler.workers";
 
@@ -104,8 +110,32 @@ settings! {
     /// How they are encrypted; or `NIFI_ARGON2_AES_GCM_256`.
     "nifi.sensitive.props.algorithm" => sensitive_algorithm: SensitiveAlgorithm = SensitiveAlgorithm::Pbkdf2,
 
-    /// The node's own address.
-    "nifi.web.http.host" => web_host: String = "127.0.0.1".into(),
-    /// The address that listening processors bind; unset, the node's own.
+    /// The address of the [REST API](rest-api.md); without HTTPS, one on loopback.
+    HTTP_HOST => web_host: String = "127.0.0.1".into(),
+    /// Its port, or 0 for any; unset, 8080 if that is free.
+    "nifi.web.http.port" => http_port: Option<u16> = None,
+    /// The port, or 0 for any, on which to serve HTTPS instead.
+    "nifi.web.https.port" => https_port: Option<u16> = None,
+    /// The address for HTTPS; unset, that for HTTP.
+    "nifi.web.https.host" => https_host: Option<String> = None,
+    /// Further names by which clients reach the API, as `host` or `host:port` with commas between.
+    "nifi.web.proxy.host" => proxy_hosts: Names = Names::default(),
+    /// The body of a request to the API.
+    "nifi.web.max.content.size" => max_request_size: DataSize = DataSize::from_mb(16),
+    /// Its request line and headers, from 8 KB to 1 MB.
+    HEADER_SIZE => max_header_size: DataSize = DataSize::from_kb(16),
+    /// How long a client may take to send headers or a body, or may leave a reply unread.
+    REQUEST_TIMEOUT => request_timeout: TimePeriod = TimePeriod::from_secs(60),
+    /// A PKCS12 file with the key for HTTPS; with neither this nor PEM files, the node signs its own.
+    "nifi.security.keystore" => keystore: Option<PathBuf> = None,
+    /// Its password.
+    "nifi.security.keystorePasswd" => keystore_password: Option<SecretSetting> = None,
+    /// A PEM file with the chain of certificates for HTTPS, in place of a PKCS12 file.
+    CERTIFICATE => certificate_file: Option<PathBuf> = None,
+    /// A PEM file with its private key, not encrypted.
+    PRIVATE_KEY => private_key_file: Option<PathBuf> = None,
+    /// How long a bearer token lasts; at least 1 sec.
+    TOKEN_LIFETIME => token_lifetime: TimePeriod = TimePeriod::from_secs(8 * 3600),
+    /// The address that listening processors bind; unset, that of the API.
     "stoplog.listen.host" => listen_host: Option<String> = None,
 }

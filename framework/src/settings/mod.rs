@@ -7,6 +7,7 @@ mod reading;
 mod sensitive;
 mod survey;
 mod table;
+mod web;
 
 use std::path::{Path, PathBuf};
 
@@ -63,15 +64,17 @@ impl Settings {
     /// Why no node may start with these settings: they ask for protection that it cannot give, are
     /// out of range, contradict each other, or point at NiFi's own repositories.
     pub fn problems(&self) -> impl Iterator<Item = SettingsError> {
-        let ranges = self.check_ranges().err();
+        let ranges = self.check_ranges().err().into_iter().chain(self.web_problems());
         self.missing_protections().chain(ranges).chain(self.foreign_repositories())
     }
 
+    fn refusal(&self, key: &str, problem: String) -> SettingsError {
+        let source = self.given.get(key).map(|given| format!("{}: ", given.place));
+        SettingsError { place: source.unwrap_or_default() + key, problem }
+    }
+
     fn check_ranges(&self) -> Result<(), SettingsError> {
-        let refuse = |key: &str, problem| {
-            let source = self.given.get(key).map(|given| format!("{}: ", given.place));
-            Err(SettingsError { place: source.unwrap_or_default() + key, problem })
-        };
+        let refuse = |key: &str, problem| Err(self.refusal(key, problem));
         let (budget, attributes) = (self.memory_budget, self.max_attributes_size);
         let journals = DataSize::from_kb(4)..=DataSize::from_gb(1024);
         if !journals.contains(&self.max_journal_size) {

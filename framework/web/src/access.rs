@@ -94,7 +94,7 @@ pub(crate) trait Restrict: Sized {
     }
 }
 
-impl Restrict for UtoipaMethodRouter<State> {
+impl<S> Restrict for UtoipaMethodRouter<S> {
     fn with_access(mut self, access: Access) -> Self {
         let all = self.1.paths.values_mut().flat_map(operations);
         all.for_each(|(_, operation)| access.mark(operation));

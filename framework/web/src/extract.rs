@@ -31,7 +31,7 @@ fn misread(error: &serde_path_to_error::Error<impl Display>, whole: &str) -> Api
     }
 }
 
-fn url_encoded<T: DeserializeOwned>(bytes: &[u8], whole: &str) -> ApiResult<T> {
+pub(crate) fn url_encoded<T: DeserializeOwned>(bytes: &[u8], whole: &str) -> ApiResult<T> {
     let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(bytes));
     serde_path_to_error::deserialize(pairs).map_err(|error| misread(&error, whole))
 }

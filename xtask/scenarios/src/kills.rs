@@ -39,7 +39,8 @@ flowContents:
     - {source: Write, destination: Write, selectedRelationships: [failure]}
 ";
 
-const SETTINGS: [&str; 4] = [
+const SETTINGS: [&str; 5] = [
+    "nifi.web.http.port=0",
     "nifi.queue.metadata.heap.swap.budget=64 KB",
     "nifi.flowfile.repository.checkpoint.max.journal.size=512 KB",
     "nifi.flowfile.repository.checkpoint.interval=100 ms",

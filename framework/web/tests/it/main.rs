@@ -4,5 +4,7 @@
 
 mod flow;
 mod harness;
+mod https;
 mod observe;
 mod queues;
+mod server;
