@@ -10,6 +10,7 @@ use stoplog_repository_wal::Position;
 
 use crate::connection::Connection;
 use crate::guard::Guard;
+use crate::monitor::Monitor;
 use crate::repository::{Repository, Transaction};
 use crate::scheduler::Scheduler;
 use crate::{NodeError, Settings};
@@ -20,6 +21,7 @@ pub(crate) struct Engine {
     pub(crate) registry: ExtensionRegistry,
     pub(crate) repository: Repository,
     pub(crate) guard: Guard,
+    pub(crate) monitor: Monitor,
     pub(crate) scheduler: Scheduler,
     pub(crate) connections: Mutex<BTreeMap<u32, Arc<Connection>>>,
     /// Counts commits, so that an observer can tell that nothing has moved.
@@ -28,8 +30,15 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub(crate) fn connection(&self, number: u32) -> Arc<Connection> {
-        let make = || Arc::new(Connection::new(&self.repository, number));
+        let make =
+            || Arc::new(Connection::new(&self.repository, number, self.monitor.meter(number)));
         Arc::clone(self.connections.lock().entry(number).or_insert_with(make))
+    }
+
+    /// Why nothing more can be committed, if a sync has failed.
+    pub(crate) fn failure(&self) -> Option<NodeError> {
+        let journal = self.repository.journal().failure().map(NodeError::from);
+        journal.or_else(|| self.repository.content().failure().map(NodeError::from))
     }
 
     /// Journals a transaction, and waits for its sync if the settings ask for that. An error

@@ -29,6 +29,7 @@ mod controller;
 mod engine;
 mod error;
 mod guard;
+mod monitor;
 mod node;
 pub mod offline;
 pub mod repository;
@@ -41,6 +42,10 @@ mod status;
 
 pub use controller::{Applied, ApplyOptions, Author, ContextMark, Edit, FlowVersion, Part};
 pub use error::{EditError, NodeError};
+pub use monitor::{
+    Activity, Alert, AlertKind, Bulletin, Culprit, ExportStatus, Figure, Severity, Snapshot,
+};
+pub use node::Whereabouts;
 pub use node::{
     AttributeSample, Browser, Listed, Queue, QueueError, QueueKind, Removed, Selection,
 };
@@ -54,5 +59,6 @@ pub use settings::{SensitiveAlgorithm, SensitiveKey};
 pub use status::{
     ConnectionStatus, HeldStatus, NodeStatus, ProcessorState, ProcessorStatus, VolumeStatus,
 };
-pub use stoplog_repository_wal::Progress;
+pub use status::{GroupStatus, RepositoryStatus};
+pub use stoplog_repository_wal::{CheckpointCause, Progress};
 pub use stoplog_swap::Bookmark;

@@ -122,6 +122,16 @@ impl TaskHandle {
         }
     }
 
+    /// Sets the first timer of a task that has had no turn yet.
+    pub(crate) fn wake_at(&self, time: Instant) {
+        let state = &mut *self.pool.state.lock();
+        if let Some(slot) = state.slots.get_mut(&self.id) {
+            slot.timer = Some(time);
+            state.timers.insert((time, self.id));
+            self.pool.wake_timer_by(state, time);
+        }
+    }
+
     /// Lets the task have one more turn at a time, for work that must not wait for a hung one.
     pub(crate) fn widen(&self) {
         if let Some(slot) = self.pool.state.lock().slots.get_mut(&self.id) {

@@ -2,19 +2,23 @@
 
 mod expiry;
 mod partition;
+mod pressure;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use stoplog_api::FlowFile;
 use stoplog_swap::{Receipt, SwapQueue};
 
+use crate::monitor::Meter;
 use crate::repository::{Place, Queued, Repository};
 use crate::scheduler::WaitList;
 pub(crate) use expiry::{Sweeper, expire};
 use partition::LocalPartition;
 pub(crate) use partition::{Partition, QueueSettings};
+use pressure::PressureClock;
 
 /// A connection's settings, with all that it inherits filled in.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -36,6 +40,8 @@ pub(crate) struct Connection {
     max_count: AtomicU64,
     max_bytes: AtomicU64,
     settings: Mutex<Arc<ConnectionSettings>>,
+    pressure: PressureClock,
+    pub(crate) meter: Arc<Meter>,
     /// Woken when FlowFiles may have become ready.
     pub(crate) arrivals: Arc<WaitList>,
     /// Woken when FlowFiles have left.
@@ -43,13 +49,13 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn new(repository: &Repository, number: u32) -> Self {
+    pub(crate) fn new(repository: &Repository, number: u32, meter: Arc<Meter>) -> Self {
         let (queue, arrivals) = (repository.queue(number), Arc::<WaitList>::default());
         let waiting = Arc::clone(&arrivals);
         queue.set_waker(move || waiting.wake_all());
-        let (max_count, max_bytes, settings, departures) = Default::default();
+        let (max_count, max_bytes, settings, pressure, departures) = Default::default();
         let local = LocalPartition { number, queue };
-        Self { local, max_count, max_bytes, settings, arrivals, departures }
+        Self { local, max_count, max_bytes, settings, pressure, meter, arrivals, departures }
     }
 
     pub(crate) fn number(&self) -> u32 {
@@ -84,6 +90,7 @@ impl Connection {
         self.max_count.store(settings.max_count, Relaxed);
         self.max_bytes.store(settings.max_bytes, Relaxed);
         *self.settings.lock() = Arc::new(settings);
+        self.note_pressure();
         self.arrivals.wake_all();
         self.departures.wake_all();
     }
@@ -116,17 +123,31 @@ impl Connection {
         count == 0 || bytes == 0
     }
 
+    #[inline]
+    fn note_pressure(&self) {
+        self.pressure.note(|| self.is_full(), Instant::now);
+    }
+
+    /// How long its present spell of back pressure has lasted, and all the time it has been full.
+    pub(crate) fn time_under_pressure(&self) -> (Option<Duration>, Duration) {
+        // Two commits at once may have left the clock behind.
+        self.note_pressure();
+        self.pressure.read(Instant::now())
+    }
+
     /// Adds committed FlowFiles, each to the partition that it was committed to.
     pub(crate) fn put(&self, flowfiles: &mut Vec<FlowFile>) {
         for partition in self.partitions() {
             let number = partition.number();
             partition.put(&mut flowfiles.extract_if(.., |f| f.placement.queue == number));
         }
+        self.note_pressure();
         self.arrivals.wake_all();
     }
 
     pub(crate) fn acknowledge(&self, receipts: impl IntoIterator<Item = Receipt>) {
         self.queue().acknowledge(receipts);
+        self.note_pressure();
         self.departures.wake_all();
     }
 

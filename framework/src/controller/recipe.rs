@@ -10,6 +10,8 @@ use stoplog_versioned_flow::sensitive::Sensitivity;
 use stoplog_versioned_flow::{Binder, Bound};
 
 use super::flow::Flow;
+use crate::engine::Engine;
+use crate::monitor::Voice;
 use crate::run::Configuration;
 use crate::secrets::Redactor;
 
@@ -93,33 +95,28 @@ fn properties_of<'a>(
 
 impl Recipe {
     /// Compiles the properties and enables the services that they name.
-    pub(super) fn configure(
-        &self,
-        registry: &ExtensionRegistry,
-    ) -> Result<Configuration, ProcessError> {
-        let Some(properties) = properties_of(&self.bound.component, registry) else {
+    pub(super) fn configure(&self, engine: &Engine) -> Result<Configuration, ProcessError> {
+        let Some(properties) = properties_of(&self.bound.component, &engine.registry) else {
             return Ok(Configuration::default());
         };
         let enable = |identifier: &str| {
             let is_it = |it: &&Arc<Self>| it.bound.component.identifier() == identifier;
-            let service = self.services.iter().find(is_it).map(|it| it.enable(registry));
+            let service = self.services.iter().find(is_it).map(|it| it.enable(engine));
             let missing = || ProcessError::Failed(format!("there is no service '{identifier}'"));
             let service = service.transpose()?.flatten().ok_or_else(missing)?;
             Ok(ServiceHandle::new(identifier, service))
         };
-        Configuration::new((&self.label, &self.redactor), &self.bound, properties, enable)
+        let voice = Voice::of(&self.bound.component, &engine.monitor.board);
+        Configuration::new((&self.label, &self.redactor, voice), &self.bound, properties, enable)
             .map_err(|cause| self.redactor.error(cause))
     }
 
-    fn enable(
-        &self,
-        registry: &ExtensionRegistry,
-    ) -> Result<Option<Arc<dyn Service>>, ProcessError> {
+    fn enable(&self, engine: &Engine) -> Result<Option<Arc<dyn Service>>, ProcessError> {
         let Component::Service(service) = &self.bound.component else { return Ok(None) };
-        let Some(descriptor) = registry.service(&service.type_name) else { return Ok(None) };
+        let Some(descriptor) = engine.registry.service(&service.type_name) else { return Ok(None) };
         let mut instance = self.instance.lock();
         if instance.is_none() {
-            let enabled = self.configure(registry).and_then(|it| (descriptor.enable)(Arc::new(it)));
+            let enabled = self.configure(engine).and_then(|it| (descriptor.enable)(Arc::new(it)));
             let failed = |cause| ProcessError::Failed(format!("service {}: {cause}", self.label));
             *instance = Some(enabled.map_err(failed)?);
         }

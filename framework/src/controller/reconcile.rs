@@ -10,6 +10,7 @@ use super::topology::{Topology, connection_settings};
 use super::{Controller, Editor, Flow, Live, Part, Plan, Recipe};
 use crate::clock;
 use crate::connection::Sweeper;
+use crate::monitor::Voice;
 use crate::run::{Run, RunConfig};
 
 /// How long an edit waits to see whether the processors that it starts come up.
@@ -96,8 +97,10 @@ impl Controller {
             config = config.for_one_trigger();
         }
         config.start = recipe.redactor.guard(config.start);
+        config.redactor = recipe.redactor.clone();
+        config.voice = Voice::of(component, &self.engine.monitor.board);
         let (engine, own) = (self.engine.clone(), recipe.clone());
-        let configure = Box::new(move || own.configure(&engine.registry));
+        let configure = Box::new(move || own.configure(&engine));
         let names = (number, component.identifier(), recipe.label.clone());
         Some(Run::new(&self.engine, names, config, configure))
     }

@@ -6,6 +6,7 @@ mod past;
 mod queue;
 mod report;
 mod view;
+mod watching;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -25,11 +26,12 @@ pub use held::Removed;
 pub use past::{PastError, Side};
 pub use queue::{AttributeSample, Browser, Listed, Queue, QueueError, QueueKind, Selection};
 pub use view::FlowView;
+pub use watching::Whereabouts;
 
 /// A running engine. Dropping it [shuts it down](Self::shut_down).
 pub struct Node {
     engine: Arc<Engine>,
-    controller: Controller,
+    controller: Arc<Controller>,
 }
 
 impl Node {
@@ -57,8 +59,11 @@ impl Node {
             guard,
             connections: Default::default(),
             commits: Default::default(),
+            monitor: Default::default(),
         });
-        Ok(Self { controller: Controller::new(Arc::clone(&engine), flow), engine })
+        let controller = Arc::new(Controller::new(Arc::clone(&engine), flow));
+        crate::monitor::start(&engine, &controller);
+        Ok(Self { controller, engine })
     }
 
     /// The settings in force, which on a small volume may be lower than those that were given.
@@ -117,9 +122,7 @@ impl Node {
     /// Why the node can commit nothing more, if a sync has failed. Shutting it down and opening it
     /// again recovers from what is durable.
     pub fn failure(&self) -> Option<NodeError> {
-        let repository = &self.engine.repository;
-        let journal = repository.journal().failure().map(NodeError::from);
-        journal.or_else(|| repository.content().failure().map(NodeError::from))
+        self.engine.failure()
     }
 
     /// The repositories, for maintenance and for measuring.

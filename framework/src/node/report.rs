@@ -1,13 +1,19 @@
-//! Gathering a node's status. It takes no lock that a hung processor could hold.
+//! Gathering a node's status, in time that is linear in the flow. It takes no lock that is held
+//! across I/O or a call into a processor.
 
-use std::sync::Arc;
-
-use stoplog_api::flow::{Component, FlowSnapshot};
+use foldhash::HashMap;
+use stoplog_api::flow::{Component, ComponentKind, FlowSnapshot, VersionedConnection};
 
 use super::Node;
-use crate::controller::{Live, Part, is_disabled};
+use crate::connection::Connection;
+use crate::controller::{Flow, Live, Part, is_disabled};
+use crate::engine::Engine;
+use crate::monitor::{Measurement, Meter};
 use crate::repository::Tally;
-use crate::{ConnectionStatus, HeldStatus, NodeStatus, ProcessorState, ProcessorStatus};
+use crate::{
+    Activity, ConnectionStatus, Figure, GroupStatus, HeldStatus, NodeStatus, ProcessorState,
+    ProcessorStatus,
+};
 
 /// Divides the content files among the queues without reading what is swapped.
 ///
@@ -43,33 +49,62 @@ impl Node {
         stoplog_versioned_flow::strip_secrets(self.flow(), &self.engine.registry)
     }
 
-    /// What the node holds and does just now.
+    /// What the node holds and does just now. It asks the repositories, so it waits if they do.
     pub fn status(&self) -> NodeStatus {
-        let (live, repository) = (self.controller.live(), &self.engine.repository);
-        let flow = &live.flow;
-        let is_connection = |part: &Part| matches!(part.component, Component::Connection(_));
-        let runnable = flow.present().filter(|part| part.component.as_end().is_some());
+        let live = self.controller.live();
+        self.engine.status(&live, &self.engine.measure(&live))
+    }
+
+    /// The status without any waiting, for whoever watches a running node. Queues, tasks, counters
+    /// and memory are as they are now. The repositories, and what processors wait for, are as they
+    /// were [a few seconds ago](NodeStatus::measured_ago).
+    pub fn glance(&self) -> NodeStatus {
+        let live = self.controller.live();
+        self.engine.status(&live, &self.engine.measurement(&live))
+    }
+}
+
+impl Engine {
+    pub(crate) fn status(&self, live: &Live, measured: &Measurement) -> NodeStatus {
+        let (flow, repository, meters) = (&live.flow, &self.repository, self.monitor.meters());
+        let runnable = flow.present().filter(|part| part.component.kind().connectable().is_some());
+        let processor = |part: &Part| {
+            self.processor_status(live, part, meters.get(&part.number).map(|meter| &**meter))
+        };
         let mut status = NodeStatus {
             flow_name: flow.name().to_owned(),
-            processors: runnable.map(|part| self.processor_status(&live, part)).collect(),
+            groups: Vec::new(),
+            processors: runnable.map(|part| processor(part)).collect(),
             connections: Vec::new(),
             orphans: Vec::new(),
             dead_letters: Vec::new(),
             lost: repository.tally(Tally::Lost),
-            journal: repository.journal().stats(),
-            swap: repository.swap().stats(),
+            journal: measured.journal,
+            swap: measured.swap,
             content_bytes: repository.content().disk_bytes(),
             archived_bytes: repository.content().archived_bytes(),
-            provenance: repository.provenance().stats(),
-            volumes: self.engine.guard.status(),
+            provenance: measured.provenance.clone(),
+            volumes: measured.volumes.clone(),
+            repositories: measured.repositories.clone(),
+            failure: measured.failure.clone(),
+            export: measured.export.clone(),
+            measured_ago: measured.taken.elapsed(),
+            losses: [measured.lost, measured.lost_events],
         };
-        let queues = repository.queues();
+        status.swap.memory_used = repository.swap().memory_used();
+        let (queues, connections) = (repository.queues(), self.connections.lock().clone());
         let sizes = queues.values().map(|queue| (queue.len(), queue.payload()));
         let shares = ContentShares::new(status.content_bytes, sizes);
         for (number, queue) in queues {
             let part = flow.parts.get(&number);
-            if part.is_some_and(|part| is_connection(part) && part.removed_as.is_none()) {
-                status.connections.push(self.connection_status(number, &shares));
+            let model = part.and_then(|part| match &part.component {
+                Component::Connection(model) => Some(model),
+                _ => None,
+            });
+            if let Some((model, connection)) = model.zip(connections.get(&number))
+                && part.is_some_and(|part| part.removed_as.is_none())
+            {
+                status.connections.push(connection_status(model, connection, &shares));
             } else if !queue.is_empty() {
                 let held = HeldStatus {
                     identifier: part.map_or("", |part| part.component.identifier()).to_owned(),
@@ -77,37 +112,22 @@ impl Node {
                     count: queue.len(),
                     bytes: queue.payload(),
                 };
-                match part.is_none_or(|part| is_connection(part)) {
+                match part.is_none() || model.is_some() {
                     true => status.orphans.push(held),
                     false => status.dead_letters.push(held),
                 }
             }
         }
+        status.groups = groups(flow, &status);
         status
     }
 
-    fn connection_status(&self, number: u32, shares: &ContentShares) -> ConnectionStatus {
-        let connection = self.engine.connection(number);
-        let (settings, (count, bytes)) = (connection.settings(), connection.size());
-        ConnectionStatus {
-            identifier: settings.identifier.clone(),
-            name: settings.label.clone(),
-            count,
-            bytes,
-            pinned_bytes: shares.of(count, bytes),
-            max_count: settings.max_count,
-            max_bytes: settings.max_bytes,
-            back_pressure: connection.is_full(),
-            queue: connection.queue().stats(),
-        }
-    }
-
-    fn processor_status(&self, live: &Live, part: &Arc<Part>) -> ProcessorStatus {
-        let identifier = part.component.identifier();
+    fn processor_status(&self, live: &Live, part: &Part, meter: Option<&Meter>) -> ProcessorStatus {
+        let (component, identifier) = (&part.component, part.component.identifier());
         let run = live.run(part.number).map(|run| run.status()).unwrap_or_default();
         let invalid = live.problems.get(identifier).map(|problems| problems.join("\n"));
         let state = match run.state {
-            ProcessorState::Stopped if is_disabled(&part.component) == Some(true) => {
+            ProcessorState::Stopped if is_disabled(component) == Some(true) => {
                 ProcessorState::Disabled
             }
             ProcessorState::Stopped if invalid.is_some() => ProcessorState::Invalid,
@@ -117,14 +137,96 @@ impl Node {
         ProcessorStatus {
             identifier: identifier.to_owned(),
             name: live.flow.label(part),
+            own_name: component.name().to_owned(),
+            group: component.group_identifier().unwrap_or_default().to_owned(),
+            kind: component.kind(),
+            type_name: match component {
+                Component::Processor(processor) => processor.type_name.clone(),
+                _ => String::new(),
+            },
             state,
             tasks: run.running_for,
             waiting: run.waiting,
+            paused: run.paused,
             problem: invalid.or(run.last_error),
             urls: run.urls,
             taken: run.taken,
             created: run.created,
-            charged: tallies.into_iter().map(|tally| self.engine.repository.tally(tally)).sum(),
+            charged: tallies.into_iter().map(|tally| self.repository.tally(tally)).sum(),
+            recent: meter.map(Meter::recent).unwrap_or_default(),
+            total: meter.map(Meter::total).unwrap_or_default(),
         }
     }
+}
+
+fn connection_status(
+    model: &VersionedConnection,
+    connection: &Connection,
+    shares: &ContentShares,
+) -> ConnectionStatus {
+    let (settings, (count, bytes)) = (connection.settings(), connection.size());
+    let (pressed_for, full_time) = connection.time_under_pressure();
+    let with_queued = |mut activity: Activity| {
+        activity.add(Figure::Queued, (count, bytes));
+        activity
+    };
+    ConnectionStatus {
+        identifier: settings.identifier.clone(),
+        name: settings.label.clone(),
+        group: model.group_identifier.clone(),
+        source: model.source.id.clone(),
+        destination: model.destination.id.clone(),
+        count,
+        bytes,
+        pinned_bytes: shares.of(count, bytes),
+        max_count: settings.max_count,
+        max_bytes: settings.max_bytes,
+        back_pressure: connection.is_full(),
+        pressed_for,
+        full_time,
+        recent: with_queued(connection.meter.recent()),
+        total: with_queued(connection.meter.total()),
+        queue: connection.queue().glance(),
+    }
+}
+
+impl GroupStatus {
+    fn add(&mut self, kind: ComponentKind, [recent, total]: [Activity; 2], tasks: (usize, usize)) {
+        self.recent += recent.for_group(kind, true);
+        self.total += total.for_group(kind, true);
+        self.active_tasks += tasks.0;
+        self.terminated_tasks += tasks.1;
+    }
+}
+
+fn groups(flow: &Flow, status: &NodeStatus) -> Vec<GroupStatus> {
+    let all = flow.present().map(|part| &part.component);
+    let mut models: Vec<_> = all.filter(|it| it.kind() == ComponentKind::Group).collect();
+    models.sort_by_cached_key(|group| flow.groups_around(group).count());
+    let places: HashMap<_, _> = models.iter().map(|it| it.identifier()).zip(0_usize..).collect();
+    let groups = models.iter().map(|model| GroupStatus {
+        identifier: model.identifier().to_owned(),
+        name: model.name().to_owned(),
+        group: model.group_identifier().unwrap_or_default().to_owned(),
+        ..GroupStatus::default()
+    });
+    let mut groups: Vec<_> = groups.collect();
+    let processors = status.processors.iter();
+    let processors = processors.map(|p| (&p.group, p.kind, [p.recent, p.total], p.task_counts()));
+    let connections = status.connections.iter();
+    let connections =
+        connections.map(|c| (&c.group, ComponentKind::Connection, [c.recent, c.total], (0, 0)));
+    for (group, kind, activities, tasks) in processors.chain(connections) {
+        if let Some(place) = places.get(group.as_str()) {
+            groups[*place].add(kind, activities, tasks);
+        }
+    }
+    for inner in (0..groups.len()).rev() {
+        let GroupStatus { recent, total, active_tasks, terminated_tasks, .. } = groups[inner];
+        if let Some(outer) = places.get(groups[inner].group.as_str()) {
+            let tasks = (active_tasks, terminated_tasks);
+            groups[*outer].add(ComponentKind::Group, [recent, total], tasks);
+        }
+    }
+    groups
 }

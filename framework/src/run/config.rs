@@ -9,6 +9,9 @@ use stoplog_api::{
 };
 use stoplog_versioned_flow::Schedule;
 
+use crate::monitor::Voice;
+use crate::secrets::Redactor;
+
 /// A processor that allows it is triggered for at least this long for one commit.
 const LEAST_BATCH_TIME: Duration = Duration::from_millis(5);
 
@@ -26,6 +29,9 @@ pub(crate) struct RunConfig {
     pub(crate) retry: Option<RetryPolicy>,
     /// Whether it stops after one trigger, or as soon as it cannot have one.
     pub(crate) once: bool,
+    /// For all its warnings and errors, panics included.
+    pub(crate) redactor: Redactor,
+    pub(crate) voice: Voice,
 }
 
 pub(crate) struct RetryPolicy {
@@ -87,6 +93,8 @@ impl RunConfig {
                 longest: processor.max_backoff_period.duration(),
                 attribute: format!("retryCount.{}", processor.identifier),
             }),
+            redactor: Redactor::default(),
+            voice: Voice::default(),
         })
     }
 
@@ -103,6 +111,8 @@ impl RunConfig {
             relationships: vec![(String::new(), false)],
             retry: None,
             once: false,
+            redactor: Redactor::default(),
+            voice: Voice::default(),
         }
     }
 }

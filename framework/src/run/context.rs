@@ -14,6 +14,7 @@ use stoplog_expression::Template;
 use stoplog_versioned_flow::Bound;
 
 use super::{Intake, Run};
+use crate::monitor::Voice;
 use crate::secrets::Redactor;
 use crate::session::Session;
 
@@ -25,6 +26,7 @@ pub(crate) struct Configuration {
     identifier: String,
     label: String,
     redactor: Redactor,
+    voice: Voice,
     declared: Named<Arc<dyn PropertyValue>>,
     dynamic: Named<Arc<dyn PropertyValue>>,
     services: Named<ServiceHandle>,
@@ -33,7 +35,7 @@ pub(crate) struct Configuration {
 impl Configuration {
     /// `values` are those of `bound`.
     pub(crate) fn new(
-        (label, redactor): (&str, &Redactor),
+        (label, redactor, voice): (&str, &Redactor, Voice),
         bound: &Bound,
         (properties, values): (Properties, &PropertyValues),
         mut enable: impl FnMut(&str) -> Result<ServiceHandle, ProcessError>,
@@ -42,6 +44,7 @@ impl Configuration {
             identifier: bound.component.identifier().to_owned(),
             label: label.to_owned(),
             redactor: redactor.clone(),
+            voice,
             ..Self::default()
         };
         for property in properties.declared {
@@ -139,6 +142,7 @@ impl ComponentContext for Configuration {
         let label = &self.label;
         // Written out only if the level is logged.
         let message = std::fmt::from_fn(|f| f.write_str(&self.redactor.text(message)));
+        self.voice.say(level, &message);
         match level {
             LogLevel::Trace => tracing::trace!("{label}: {message}"),
             LogLevel::Debug => tracing::debug!("{label}: {message}"),
@@ -173,9 +177,7 @@ impl ComponentContext for RunContext {
 
     fn log(&self, level: LogLevel, message: &dyn Display) {
         match level {
-            LogLevel::Warn | LogLevel::Error => {
-                self.run.complain(level, &self.configuration.redactor.text(message))
-            }
+            LogLevel::Warn | LogLevel::Error => self.run.complain(level, message),
             _ => self.configuration.log(level, message),
         }
     }

@@ -20,9 +20,10 @@ use stoplog_swap::Receipt;
 
 use crate::engine::Engine;
 use crate::guard::Account;
+use crate::monitor::Meter;
 use crate::scheduler::TaskHandle;
 use crate::session::SharedWork;
-use crate::{ProcessorState, clock};
+use crate::{Activity, ProcessorState, clock};
 pub(crate) use config::{RetryPolicy, RunConfig};
 pub(crate) use context::Configuration;
 pub(crate) use wiring::{Cycle, Incoming, Wiring};
@@ -50,6 +51,7 @@ pub(crate) struct Run {
     next_input: AtomicUsize,
     taken: AtomicU64,
     created: AtomicU64,
+    meter: Arc<Meter>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -82,6 +84,8 @@ struct Control {
     /// The sources whose FlowFiles its last commit made larger.
     grown: SmallVec<[u32; 2]>,
     paused: bool,
+    /// What held it back when the monitor last looked, and whether that was lack of storage.
+    waiting: Option<(String, bool)>,
     start_failed: bool,
     last_error: Option<String>,
     complaints: Option<(Instant, u32)>,
@@ -125,6 +129,7 @@ pub(crate) struct RunStatus {
     pub(crate) state: ProcessorState,
     pub(crate) running_for: Vec<Duration>,
     pub(crate) waiting: Option<String>,
+    pub(crate) paused: bool,
     pub(crate) last_error: Option<String>,
     pub(crate) urls: Vec<String>,
     pub(crate) taken: u64,
@@ -156,6 +161,7 @@ impl Run {
             next_input: AtomicUsize::new(0),
             taken: AtomicU64::new(0),
             created: AtomicU64::new(0),
+            meter: engine.monitor.meter(number),
         });
         let _ = run.handle.set(engine.scheduler.add(run.clone(), tasks));
         run
@@ -242,7 +248,8 @@ impl Run {
         self.control.lock().grown = grown;
     }
 
-    pub(crate) fn note_commit(&self, taken: usize, created: usize) {
+    pub(crate) fn note_commit(&self, taken: usize, created: usize, done: &Activity) {
+        self.meter.add(done);
         self.taken.fetch_add(taken as u64, Relaxed);
         self.created.fetch_add(created as u64, Relaxed);
     }
@@ -269,12 +276,15 @@ impl Run {
 
     /// Logs a warning or an error, unless the component has been doing little else.
     fn complain(&self, level: LogLevel, message: &dyn Display) {
-        let (message, mut control) = (message.to_string(), self.control.lock());
+        let (message, mut control) = (self.config.redactor.text(message), self.control.lock());
         let recent = control.complaints.filter(|(since, _)| since.elapsed() < COMPLAINTS.1);
         let (since, count) = recent.unwrap_or((Instant::now(), 0));
         control.complaints = Some((since, count.saturating_add(1)));
         control.last_error = Some(message.clone());
         drop(control);
+        if count < COMPLAINTS.0 {
+            self.config.voice.say(level, &message);
+        }
         let label = &self.label;
         match level {
             _ if count > COMPLAINTS.0 => {}
@@ -288,9 +298,16 @@ impl Run {
         }
     }
 
-    pub(crate) fn status(&self) -> RunStatus {
+    /// Finds out what holds it back, for which it may have to wait for the disk.
+    pub(crate) fn note_wait(&self) {
         let waiting = (!self.is_stopping_or_stopped()).then(|| self.wait_reason()).flatten();
+        self.control.lock().waiting = waiting;
+    }
+
+    pub(crate) fn status(&self) -> RunStatus {
         let control = self.control.lock();
+        let is_on = matches!(control.phase, Phase::Starting | Phase::Running);
+        let (waiting, paused) = control.waiting.clone().filter(|_| is_on).unzip();
         let failure = control.last_error.as_ref();
         let failure = failure.filter(|_| control.failed_dry && control.phase == Phase::Running);
         let waiting = waiting.or_else(|| Some(format!("its last run failed: {}", failure?)));
@@ -304,6 +321,7 @@ impl Run {
             },
             running_for: control.calls.iter().map(Instant::elapsed).collect(),
             waiting,
+            paused: paused == Some(true),
             last_error: control.last_error.clone(),
             urls: if control.phase == Phase::Running { control.urls.clone() } else { Vec::new() },
             taken: self.taken.load(Relaxed),

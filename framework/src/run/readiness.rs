@@ -143,10 +143,10 @@ impl Run {
         self.readiness(&self.wiring()).err().map(|wait| wait.to_string())
     }
 
-    pub(super) fn wait_reason(&self) -> Option<String> {
+    pub(super) fn wait_reason(&self) -> Option<(String, bool)> {
         match self.readiness(&self.wiring()) {
             Err(Wait::Input) | Ok(_) => None,
-            Err(wait) => Some(wait.to_string()),
+            Err(wait) => Some((wait.to_string(), matches!(wait, Wait::Storage(_)))),
         }
     }
 

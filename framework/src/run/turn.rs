@@ -12,9 +12,9 @@ use super::context::RunContext;
 use super::failure::Failure;
 use super::readiness::Wait;
 use super::{Control, Intake, Phase, Run};
-use crate::clock;
 use crate::scheduler::{Next, Task, TaskHandle};
 use crate::session::Session;
+use crate::{Figure, clock};
 
 /// The longest pause between attempts to start.
 const START_RETRY: Duration = Duration::from_secs(5);
@@ -196,6 +196,7 @@ impl Run {
             self.handle_failure(&mut session, &failure);
             result = Err(failure);
         }
+        self.meter.add_pair(Figure::Tasks, (1, began.elapsed().as_nanos() as u64));
         (session.handled(), result.is_ok())
     }
 }

@@ -8,11 +8,11 @@ use stoplog_repository_wal::Position;
 
 use super::events::{Chronicle, Outcome};
 use super::work::{Decision, Fate, Record, Work};
-use super::{Session, new_version_of, retry, roll_back};
-use crate::clock;
+use super::{Session, count, new_version_of, retry, roll_back};
 use crate::connection::Connection;
 use crate::repository::{Stored, Tally, Transaction};
 use crate::run::{Run, Wiring};
+use crate::{Activity, Figure, clock};
 
 /// A thread keeps its transaction's buffers for the next commit, up to this size.
 const KEPT_CAPACITY: usize = 512 * 1024;
@@ -68,9 +68,11 @@ fn commit(
     if let Some(policy) = &run.config.retry {
         retry::apply(run, policy, work, now);
     }
-    let mut writer = Writer { run, wiring: &wiring, transaction, now, outputs: Vec::new() };
+    let (outputs, mut done) = (Vec::new(), Activity::default());
+    work.count_content(&mut done);
+    let mut writer = Writer { run, wiring: &wiring, transaction, now, outputs, done };
     writer.write(work)?;
-    let outputs = writer.outputs;
+    let Writer { outputs, mut done, .. } = writer;
     if let Some(content) = &work.content {
         content.for_each_unsynced(|claim| transaction.require(claim));
     }
@@ -85,15 +87,23 @@ fn commit(
         true => run.engine.commit(transaction)?,
         false => commit_with_state(run, work, transaction)?,
     };
+    let sources = work.sources.iter().enumerate();
+    sources.for_each(|(place, source)| work.count_taken(place, source, &mut done));
     // In this order, no observer finds a FlowFile in neither queue.
     for (connection, mut flowfiles) in outputs {
+        // Dead letters are kept under the processor's own number, and are no output.
+        if connection.number() != run.account.number {
+            let queued = count::sum(flowfiles.iter());
+            connection.meter.add_pair(Figure::In, queued);
+            done.add(Figure::Out, queued);
+        }
         connection.put(&mut flowfiles);
     }
     for (place, source) in work.sources.iter().enumerate() {
         let inputs = work.records.iter().filter_map(Record::input);
         source.acknowledge(inputs.filter(|input| input.source == place).map(|i| i.receipt));
     }
-    run.note_commit(work.taken, work.records.len() - work.taken);
+    run.note_commit(work.taken, work.records.len() - work.taken, &done);
     Ok(position)
 }
 
@@ -136,6 +146,7 @@ struct Writer<'a> {
     transaction: &'a mut Transaction,
     now: Millis,
     outputs: Vec<(Arc<Connection>, Vec<FlowFile>)>,
+    done: Activity,
 }
 
 impl Writer<'_> {
@@ -170,6 +181,9 @@ impl Writer<'_> {
             let Some((first, others)) = destinations.split_first() else {
                 if let Some(input) = record.input() {
                     self.transaction.remove(&input.flowfile, input.receipt);
+                }
+                if fate != Fate::Discard {
+                    self.done.add(Figure::Removed, (1, flowfile.size()));
                 }
                 outcomes.push(Outcome { flowfile, is_stored: false, fate, relationship });
                 continue;

@@ -2,6 +2,7 @@
 
 mod commit;
 mod content;
+mod count;
 mod events;
 mod limits;
 mod retry;
@@ -293,6 +294,7 @@ impl ProcessSession for Session {
         work.find(flowfile)?;
         let Some(range) = flowfile.content else { return Ok(Box::new(std::io::empty())) };
         let log = Arc::clone(self.content_log(&mut work));
+        work.read_bytes += range.size;
         drop(work);
         Ok(Box::new(log.reader(range)?))
     }

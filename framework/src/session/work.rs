@@ -96,6 +96,8 @@ pub(super) struct Work {
     pub(super) taken_heap: usize,
     /// The bytes of content in the FlowFiles that have been transferred.
     pub(super) transferred_bytes: u64,
+    /// The bytes of content that have been opened for reading.
+    pub(super) read_bytes: u64,
     /// The heap of all else.
     pub(super) heap: usize,
     pub(super) charge: Charge,
@@ -137,6 +139,7 @@ impl Work {
             taken: 0,
             taken_heap: 0,
             transferred_bytes: 0,
+            read_bytes: 0,
             heap: 0,
             charge,
         }
@@ -267,6 +270,7 @@ impl Work {
             content.close();
         }
         (self.taken, self.taken_heap, self.transferred_bytes, self.heap) = (0, 0, 0, 0);
+        self.read_bytes = 0;
         self.charge.set(0);
     }
 }

@@ -25,6 +25,8 @@ pub(super) const CERTIFICATE: &str = "nifi.security.keystore.certificate";
 pub(super) const PRIVATE_KEY: &str = "nifi.security.keystore.privateKey";
 pub(super) const TOKEN_LIFETIME: &str = "stoplog.security.token.lifetime";
 pub(super) const MEMORY_BUDGET: &str = "stoplog.memory.budget";
+pub(super) const SAMPLE_INTERVAL: &str = "stoplog.status.sample.interval";
+pub(super) const SNAPSHOT_FREQUENCY: &str = "nifi.components.status.snapshot.frequency";
 pub(super) const WORKERS: &str = "stoplog.scheduler.workers";
 
 settings! {
@@ -104,6 +106,27 @@ settings! {
     "nifi.flowcontroller.graceful.shutdown.period" => shutdown_grace: TimePeriod = TimePeriod::from_secs(10),
     /// Whether what was running when the node stopped runs again when it starts.
     "nifi.flowcontroller.autoResumeState" => auto_resume: bool = true,
+
+    /// The pause between measurements of the repositories, for the status and the alerts; at least 10 ms.
+    SAMPLE_INTERVAL => sample_interval: TimePeriod = TimePeriod::from_secs(5),
+    /// The pause between the snapshots of the status history; at least 10 ms.
+    SNAPSHOT_FREQUENCY => snapshot_frequency: TimePeriod = TimePeriod::from_secs(60),
+    /// The most snapshots that the status history keeps, within its 8 MB.
+    "nifi.components.status.repository.buffer.size" => snapshot_count: usize = 1440,
+    /// A repository's volume with less than this free raises a warning.
+    "stoplog.alert.free.space.warning" => alert_free_warning: Percentage = Percentage::new(25),
+    /// With less than this free, the alert is critical.
+    "stoplog.alert.free.space.critical" => alert_free_critical: Percentage = Percentage::new(10),
+    /// A volume that is on course to fill within this time raises an alert.
+    "stoplog.alert.fill.time" => alert_fill_time: TimePeriod = TimePeriod::from_secs(3600),
+    /// A connection that is under back pressure for longer raises an alert.
+    "stoplog.alert.backpressure.time" => alert_back_pressure_time: TimePeriod = TimePeriod::from_secs(600),
+    /// A processor with more dead letters than this raises an alert.
+    "stoplog.alert.dead.letters" => alert_dead_letters: u64 = 0,
+    /// A removed connection with more FlowFiles than this raises an alert.
+    "stoplog.alert.orphans" => alert_orphans: u64 = 0,
+    /// How long the alert lasts after FlowFiles or provenance events are found to be lost.
+    "stoplog.alert.loss.time" => alert_loss_time: TimePeriod = TimePeriod::from_secs(3600),
 
     /// What sensitive values are encrypted with, of 12 characters or more; unset, a key that the node makes.
     "nifi.sensitive.props.key" => sensitive_key: Option<SensitiveKey> = None,

@@ -84,6 +84,13 @@ impl Settings {
         if self.checkpoint_interval.millis() == 0 {
             return refuse(keys::CHECKPOINT_INTERVAL, "it must be at least 1 ms".to_owned());
         }
+        let pauses = [
+            (keys::SAMPLE_INTERVAL, self.sample_interval),
+            (keys::SNAPSHOT_FREQUENCY, self.snapshot_frequency),
+        ];
+        if let Some((key, _)) = pauses.into_iter().find(|(_, pause)| pause.millis() < 10) {
+            return refuse(key, "it must be at least 10 ms".to_owned());
+        }
         if self.workers == Some(0) {
             return refuse(keys::WORKERS, "it must be at least 1".to_owned());
         }

@@ -3,6 +3,7 @@
 mod browse;
 mod chore;
 mod evict;
+mod gauges;
 mod lane;
 mod pick;
 mod state;
@@ -255,23 +256,8 @@ impl<T: Item> SwapQueue<T> {
 
     /// What the queue holds.
     pub fn stats(&self) -> QueueStats {
-        let state = self.lock();
-        let active_heap = state.resident_heap().min(state.budget);
-        QueueStats {
-            items: self.len(),
-            payload: self.payload(),
-            budget: state.budget,
-            active_heap,
-            overflow_heap: state.resident_heap() - active_heap + state.writing_heap,
-            read_ahead_heap: state.read_ahead_heap(),
-            taken_items: state.taken_items,
-            swapped_items: state.swapped_items,
-            // The payload of a loss is an estimate, which may leave a rest.
-            swapped_payload: if state.swapped_items == 0 { 0 } else { state.swapped_payload },
-            swapped_batches: state.swapped_batches,
-            lost_items: state.lost_items,
-            busy: state.has_chore || state.writing_heap > 0 || state.freeing > 0,
-        }
+        let _unchanging = self.lock();
+        self.glance()
     }
 }
 

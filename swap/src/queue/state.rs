@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::gauges::Gauges;
 use super::lane::{Fence, HIDDEN, Lane, READY};
 use crate::entry::Entry;
 use crate::files::Files;
@@ -27,6 +28,7 @@ pub(crate) struct Queue<T> {
     /// Both include what has been taken and not yet acknowledged, and need no lock to read.
     pub(crate) items: AtomicU64,
     pub(crate) payload: AtomicU64,
+    pub(crate) gauges: Gauges,
     pub(crate) waker: OnceLock<Box<dyn Fn() + Send + Sync>>,
     memory: Arc<Memory>,
     /// Set if there is no ledger, so that the batches go when the queue does.
@@ -88,7 +90,8 @@ impl<T: Item> Queue<T> {
         let (changed, items, payload, waker) = Default::default();
         let (state, memory) = (Mutex::new(state), Arc::clone(&shared.memory));
         let files = shared.options.ledger.is_none().then(|| Arc::clone(&shared.files));
-        Self { id, state, changed, items, payload, waker, memory, files }
+        let gauges = Gauges::new(DEFAULT_BUDGET);
+        Self { id, state, changed, items, payload, gauges, waker, memory, files }
     }
 
     #[inline]
@@ -171,6 +174,7 @@ impl<T: Item> Locked<'_, T> {
     #[inline]
     fn publish(&mut self) {
         let footprint = self.footprint();
+        self.queue.gauges.set(&self.state, footprint);
         self.shared.memory.replace(std::mem::replace(&mut self.charged, footprint), footprint);
     }
 

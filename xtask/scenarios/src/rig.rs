@@ -59,6 +59,8 @@ impl Rig {
         let disk = SimDisk::new(seed);
         let mut settings = Settings::new("/data");
         (settings.disk, settings.archive_enabled) = (disk.disk(), false);
+        // Many tests count the operations on the disk, of which measuring its space is one.
+        settings.sample_interval = stoplog_api::TimePeriod::from_secs(86_400);
         let (registry, contexts, delivered) = Default::default();
         let mut rig = Self { disk, settings, registry, contexts, delivered, node: None };
         rig.define("Door", Activation::Listen, |_, _| Ok(()));
