@@ -7,6 +7,7 @@ mod config;
 mod flow;
 mod node_args;
 mod provenance;
+mod queue;
 mod repo;
 mod run;
 mod screen;
@@ -41,6 +42,9 @@ enum Command {
     /// Work with settings
     #[command(subcommand)]
     Config(config::Command),
+    /// List, export, drop or requeue the FlowFiles that a running node holds
+    #[command(subcommand)]
+    Queue(queue::Command),
     /// Find out what happened to FlowFiles
     #[command(subcommand)]
     Provenance(provenance::Command),
@@ -67,6 +71,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(&args),
         Command::Flow(command) => flow::run(&command),
         Command::Config(command) => Ok(config::run(&command)),
+        Command::Queue(command) => queue::run(&command),
         Command::Provenance(command) => provenance::run(&command),
         Command::Repo(command) => repo::run(&command),
         Command::Completions { shell } => completions(shell),

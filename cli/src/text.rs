@@ -59,6 +59,38 @@ pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
 }
 
+/// Rows that come a page at a time, under headings. A column never narrows.
+pub(crate) struct Table<const N: usize> {
+    /// Until they are written.
+    headings: Option<[&'static str; N]>,
+    widths: [usize; N],
+}
+
+impl<const N: usize> Table<N> {
+    pub(crate) fn new(headings: [&'static str; N]) -> Self {
+        Self { headings: Some(headings), widths: [0; N] }
+    }
+
+    pub(crate) fn write(
+        &mut self,
+        out: &mut impl Write,
+        rows: impl Iterator<Item = [String; N]>,
+    ) -> io::Result<()> {
+        let mut rows = Vec::from_iter(rows.map(|row| row.map(|cell| printable(&cell))));
+        if let Some(headings) = self.headings.take_if(|_| !rows.is_empty()) {
+            rows.insert(0, headings.map(String::from));
+        }
+        for (cell, column) in rows.iter().flat_map(|row| row.iter().zip(0..N - 1)) {
+            self.widths[column] = self.widths[column].max(measure_text_width(cell));
+        }
+        rows.iter().try_for_each(|row| {
+            let cells = row.iter().zip(self.widths);
+            let cells = cells.map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
+            writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())
+        })
+    }
+}
+
 /// Writes a name and figures in each row, under headings.
 pub(crate) fn write_table<const N: usize>(
     out: &mut impl Write,

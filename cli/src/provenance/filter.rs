@@ -4,7 +4,8 @@ use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 use stoplog_api::{FlowFile, Millis, TimePeriod, now};
-use stoplog_provenance::{EventType, Query};
+use stoplog_provenance::EventType;
+use stoplog_web::records::Criteria;
 
 #[derive(clap::Args)]
 pub(crate) struct Filter {
@@ -35,24 +36,25 @@ pub(crate) struct Filter {
 }
 
 impl Filter {
-    pub(super) fn query(&self) -> Result<Query> {
+    pub(super) fn criteria(&self) -> Result<Criteria> {
         let times = self.since.unwrap_or(0)..self.until.unwrap_or(Millis::MAX);
         let (since, until) = (super::print::time(times.start), super::print::time(times.end));
         ensure!(!times.is_empty(), "--until ({until}) is not after --since ({since})");
         let filename = self.filename.clone().map(|name| (FlowFile::FILENAME.to_owned(), name));
-        Ok(Query {
-            times,
-            types: self.types.clone(),
+        Ok(Criteria {
+            since: self.since,
+            until: self.until,
+            types: self.types.iter().map(EventType::to_string).collect(),
             component: self.component.clone(),
             uuid: self.uuid.as_ref().map(|uuid| uuid.trim().to_owned()),
             attributes: self.attributes.iter().cloned().chain(filename).collect(),
             relationship: self.relationship.clone(),
-            ..Query::default()
+            ..Criteria::default()
         })
     }
 }
 
-pub(super) fn attribute(text: &str) -> Result<(String, String)> {
+pub(crate) fn attribute(text: &str) -> Result<(String, String)> {
     let (name, value) = text.split_once('=').context("an attribute is written NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
 }

@@ -1,24 +1,24 @@
 //! `stoplog provenance`: what happened to FlowFiles.
 
 mod filter;
+mod history;
 mod print;
 mod target;
 mod tree;
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use stoplog_framework::repository::Repository;
-use stoplog_framework::{Node, Settings, Side};
-use stoplog_provenance::{Event, ProvenanceStore, Query};
-use stoplog_provenance_export::{Export, Record};
+use stoplog_framework::Side;
+use stoplog_web::records::{Criteria, PAGE, Records, Totals};
 
-use crate::extensions;
-use crate::node_args::NodeArgs;
-use crate::text::{count, with_output, write_json};
+use crate::client::ClientArgs;
+use crate::text::{Table, count, with_output, write_json};
 use filter::Filter;
+pub(crate) use filter::attribute;
+use history::History;
 pub(crate) use target::schedule_export;
 
 #[derive(clap::Subcommand)]
@@ -71,7 +71,7 @@ pub(crate) enum Command {
         #[arg(long)]
         input: bool,
         #[command(flatten)]
-        node: NodeArgs,
+        client: ClientArgs,
     },
     /// Queue a copy of an event's input where it came from
     Replay {
@@ -85,7 +85,7 @@ pub(crate) enum Command {
 #[derive(clap::Args)]
 pub(crate) struct Common {
     #[command(flatten)]
-    node: NodeArgs,
+    client: ClientArgs,
     /// Print JSON, for scripts
     #[arg(long)]
     json: bool,
@@ -95,24 +95,21 @@ pub(crate) fn run(command: &Command) -> Result<ExitCode> {
     with_output(|out| {
         match command {
             Command::Search { filter, limit, oldest_first, common } => {
-                let query = Query { newest_first: !oldest_first, ..filter.query()? };
-                search(query, if *limit == 0 { usize::MAX } else { *limit }, common, out)?;
+                let criteria = Criteria { newest_first: !oldest_first, ..filter.criteria()? };
+                search(criteria, if *limit == 0 { usize::MAX } else { *limit }, common, out)?;
             }
             Command::Show { id, common } => {
-                let record = Record::from(&find(open(&common.node)?.provenance(), *id)?);
+                let record = History::for_events(&common.client)?.record(*id)?;
                 if common.json { write_json(out, &record) } else { print::event(out, &record) }?;
             }
             Command::Lineage { uuid, limit, common } => lineage(uuid.trim(), *limit, common, out)?,
-            Command::Export { to, filter, common } => export(to, filter.query()?, common, out)?,
-            Command::Download { id, input, node } => {
-                let (node, side) =
-                    (open_node(node)?, if *input { Side::Input } else { Side::Output });
-                let event = find(node.provenance(), *id)?;
-                io::copy(&mut node.download(&event, side, "stoplog provenance download")?, out)?;
+            Command::Export { to, filter, common } => export(to, &filter.criteria()?, common, out)?,
+            Command::Download { id, input, client } => {
+                let side = if *input { Side::Input } else { Side::Output };
+                History::for_content(client)?.download(*id, side, out)?;
             }
             Command::Replay { id, common } => {
-                let node = open_node(&common.node)?;
-                let uuid = node.replay(&find(node.provenance(), *id)?);
+                let uuid = History::for_content(&common.client)?.replay(*id);
                 let uuid = uuid.with_context(|| format!("event {id} cannot be replayed"))?;
                 match common.json {
                     true => write_json(out, &json!({ "flowFileUuid": uuid })),
@@ -124,82 +121,62 @@ pub(crate) fn run(command: &Command) -> Result<ExitCode> {
     })
 }
 
-/// Looking must not cost history, as it would if the node's own limits are not the defaults.
-fn settings(node: &NodeArgs) -> Result<Settings> {
-    let settings = node.settings()?.keeping_all_history();
-    let path = settings.provenance_path();
-    ensure!(path.exists(), "{} does not exist; name the node's with --data-dir", path.display());
-    Ok(settings)
-}
-
-/// After a crash this recovers the node's data, as the last events are only in its journal.
-fn open(node: &NodeArgs) -> Result<Repository> {
-    Ok(Repository::open(&settings(node)?, |_| {})?)
-}
-
-fn open_node(node: &NodeArgs) -> Result<Node> {
-    Ok(Node::open(settings(node)?, extensions(), |_| {})?)
-}
-
-fn find(store: &ProvenanceStore, id: u64) -> Result<Event> {
-    let missing = if id < store.cursor() { "is no longer kept" } else { "has not happened" };
-    store.event(id)?.with_context(|| format!("event {id} {missing}"))
-}
-
-fn search(mut query: Query, limit: usize, common: &Common, out: &mut impl Write) -> Result<()> {
-    let (repository, mut listed, mut table) = (open(&common.node)?, 0, print::Table::default());
-    let mut rest = Some(query.ids.clone());
-    while let Some(ids) = rest.clone().filter(|_| listed < limit) {
-        (query.ids, query.limit) = (ids, (limit - listed).min(1000));
-        let page = repository.provenance().search(&query)?;
-        let records: Vec<_> = page.events.iter().map(Record::from).collect();
+fn search(
+    mut criteria: Criteria,
+    limit: usize,
+    common: &Common,
+    out: &mut impl Write,
+) -> Result<()> {
+    let (history, mut listed) = (History::for_events(&common.client)?, 0);
+    let mut table = Table::new(print::HEADINGS);
+    let last = loop {
+        criteria.limit = Some((limit - listed).min(PAGE));
+        let page = history.search(&criteria)?;
         match common.json {
-            true => records.iter().try_for_each(|record| write_json(out, record)),
-            false => table.write(out, &records),
+            true => page.records.iter().try_for_each(|record| write_json(out, record)),
+            false => table.write(out, page.records.iter().map(print::row)),
         }?;
-        (listed, rest) = (listed + records.len(), page.rest);
-    }
+        (listed, criteria.ids) = (listed + page.records.len(), page.rest.clone());
+        if criteria.ids.is_none() || listed >= limit {
+            break page;
+        }
+    };
     out.flush()?;
-    if rest.is_some() {
+    if last.has_more {
         eprintln!("There are more than {}; --limit 0 lists all.", count(listed as u64, "event"));
     } else if listed == 0 {
         eprintln!("No event matches.");
     }
-    print::limits(&repository.provenance().stats(), listed == 0);
+    print::limits(&last.extent, listed == 0);
     Ok(())
 }
 
 fn lineage(uuid: &str, limit: usize, common: &Common, out: &mut impl Write) -> Result<()> {
-    let repository = open(&common.node)?;
-    let lineage = repository.provenance().lineage(uuid, limit)?;
-    let records: Vec<_> = lineage.events.iter().map(Record::from).collect();
+    let Records { records, has_more, extent, .. } =
+        History::for_events(&common.client)?.lineage(uuid, limit)?;
     match common.json {
         true => records.iter().try_for_each(|record| write_json(out, record)),
         false => tree::write(out, &records, uuid),
     }?;
     out.flush()?;
-    if lineage.is_partial {
+    if has_more {
         eprintln!(
             "There is more than these {}; raise --limit.",
             count(records.len() as u64, "event")
         );
     }
-    print::limits(&repository.provenance().stats(), records.is_empty());
-    ensure!(lineage.is_partial || !records.is_empty(), "no event of a FlowFile {uuid:?} is kept");
+    print::limits(&extent, records.is_empty());
+    ensure!(has_more || !records.is_empty(), "no event of a FlowFile {uuid:?} is kept");
     Ok(())
 }
 
-fn export(to: &str, query: Query, common: &Common, out: &mut impl Write) -> Result<()> {
-    let target = target::open(to, &settings(&common.node)?)?;
-    let repository = open(&common.node)?;
-    let done = Export::once(repository.provenance().clone(), query, target).run()?;
-    let (events, files, missed) = (done.events, done.files, done.missed);
+fn export(to: &str, criteria: &Criteria, common: &Common, out: &mut impl Write) -> Result<()> {
+    let target = target::open(to, &common.client.node.settings()?)?;
+    let totals = History::for_events(&common.client)?.export(criteria, target)?;
     if common.json {
-        return Ok(write_json(
-            out,
-            &json!({ "events": events, "files": files, "missed": missed }),
-        )?);
+        return Ok(write_json(out, &totals)?);
     }
+    let Totals { events, files, missed } = totals;
     writeln!(out, "exported {} in {}", count(events, "event"), count(files, "file"))?;
     if missed > 0 {
         writeln!(

@@ -2,19 +2,17 @@
 
 use std::io::{self, Write};
 
-use console::{Alignment, measure_text_width, pad_str};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use stoplog_api::Millis;
-use stoplog_provenance::Stats;
 use stoplog_provenance_export::Record;
+use stoplog_web::records::Extent;
 
 use crate::table::size;
 use crate::text::{count, printable};
 
-const HEADINGS: [&str; 8] =
+pub(super) const HEADINGS: [&str; 8] =
     ["ID", "TIME", "TYPE", "COMPONENT", "FLOWFILE", "SIZE", "FILENAME", "DETAILS"];
-const LISTED_GAPS: usize = 5;
 
 /// In the local zone.
 pub(super) fn time(time: Millis) -> String {
@@ -38,44 +36,17 @@ pub(super) fn details(record: &Record) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-/// Rows that come a page at a time. A column never narrows.
-#[derive(Default)]
-pub(super) struct Table {
-    widths: [usize; 8],
-}
-
-impl Table {
-    pub(super) fn write(&mut self, out: &mut impl Write, records: &[Record]) -> io::Result<()> {
-        let is_first = self.widths[0] == 0 && !records.is_empty();
-        let rows = records.iter().map(|record| {
-            let Record { event_id, event_type, component_name, flow_file_uuid, .. } = record;
-            let (id, time, size) =
-                (event_id.to_string(), time(record.event_timestamp), size(record.file_size_bytes));
-            [
-                &id,
-                &time,
-                event_type,
-                component_name,
-                flow_file_uuid,
-                &size,
-                filename(record),
-                &details(record),
-            ]
-            .map(printable)
-        });
-        let rows: Vec<_> =
-            is_first.then(|| HEADINGS.map(String::from)).into_iter().chain(rows).collect();
-        for (cell, column) in rows.iter().flat_map(|row| row.iter().zip(0..7)) {
-            self.widths[column] = self.widths[column].max(measure_text_width(cell));
-        }
-        rows.iter().try_for_each(|row| {
-            let cells = row
-                .iter()
-                .zip(self.widths)
-                .map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
-            writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())
-        })
-    }
+pub(super) fn row(record: &Record) -> [String; 8] {
+    [
+        record.event_id.to_string(),
+        time(record.event_timestamp),
+        record.event_type.clone(),
+        record.component_name.clone(),
+        record.flow_file_uuid.clone(),
+        size(record.file_size_bytes),
+        filename(record).to_owned(),
+        details(record),
+    ]
 }
 
 pub(super) fn event(out: &mut impl Write, record: &Record) -> io::Result<()> {
@@ -108,22 +79,17 @@ pub(super) fn event(out: &mut impl Write, record: &Record) -> io::Result<()> {
 }
 
 /// Says, on standard error, why an event might not have been found.
-pub(super) fn limits(stats: &Stats, found_nothing: bool) {
-    let oldest = stats.histories.iter().min_by_key(|history| history.oldest_id);
-    if let Some(oldest) = oldest.filter(|_| found_nothing) {
-        eprintln!(
-            "The oldest event kept is {}, of {}.",
-            oldest.oldest_id,
-            time(oldest.oldest_time)
-        );
+pub(super) fn limits(extent: &Extent, found_nothing: bool) {
+    if let Some((id, oldest)) = extent.oldest.filter(|_| found_nothing) {
+        eprintln!("The oldest event kept is {id}, of {}.", time(oldest));
     }
-    if stats.lost_events > 0 {
+    if extent.lost_events > 0 {
         eprintln!(
             "The history has gaps of {} in all. The last:",
-            count(stats.lost_events, "event")
+            count(extent.lost_events, "event")
         );
     }
-    for gap in stats.gaps.iter().rev().take(LISTED_GAPS) {
+    for gap in &extent.gaps {
         let (events, cause) = (count(gap.events, "event"), printable(&gap.cause));
         eprintln!("  {events} from {} to {}: {cause}", gap.first_id, gap.last_id);
     }

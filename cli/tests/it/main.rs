@@ -9,6 +9,7 @@ mod kills;
 mod memory;
 mod parameters;
 mod place;
+mod queue;
 mod repo;
 mod run;
 mod serving;

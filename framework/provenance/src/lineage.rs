@@ -1,6 +1,8 @@
 //! Following a FlowFile to its ancestors and its descendants.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use foldhash::HashSet;
 use stoplog_api::FlowFile;
@@ -31,11 +33,22 @@ impl ProvenanceStore {
     /// Up to `limit` events of the FlowFile with this uuid, its ancestors and its descendants. Its
     /// siblings are left out.
     pub fn lineage(&self, uuid: &str, limit: usize) -> Result<Lineage, ProvenanceError> {
+        self.lineage_until(uuid, limit, &Arc::default())
+    }
+
+    /// Like [`lineage`](Self::lineage), but it ends when another thread sets `cancelled`.
+    pub fn lineage_until(
+        &self,
+        uuid: &str,
+        limit: usize,
+        cancelled: &Arc<AtomicBool>,
+    ) -> Result<Lineage, ProvenanceError> {
         let (mut events, mut heap, end) = (BTreeMap::new(), 0, self.cursor());
         let mut seen = HashSet::from_iter([uuid.to_owned()]);
         let mut relatives = VecDeque::from([(uuid.to_owned(), Relation::Own)]);
         while let Some((uuid, relation)) = relatives.pop_front() {
-            let mut query = Query { ids: 0..end, ..Query::default() };
+            let mut query =
+                Query { ids: 0..end, cancelled: Arc::clone(cancelled), ..Query::default() };
             match relation {
                 Relation::Ancestor => {
                     query.attributes.push((FlowFile::UUID.to_owned(), uuid.clone()))

@@ -16,6 +16,7 @@ mod state;
 pub use access::Role;
 pub use error::ApiError;
 pub use login::{Login, Logins};
+pub use queues::records;
 pub use routes::{openapi, router};
 pub use server::files::LocalAccess;
 pub use server::{Server, ServerError, cryptography};

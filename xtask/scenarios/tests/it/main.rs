@@ -11,6 +11,7 @@ mod ordering;
 mod parameters;
 mod power_cuts;
 mod provenance;
+mod queues;
 mod reclaim;
 mod repair;
 mod scheduling;

@@ -1,9 +1,10 @@
 //! A volume that something other than the node has filled.
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use stoplog_api::{Activation, DataSize};
-use stoplog_framework::Node;
+use stoplog_framework::{Node, Selection};
 use stoplog_scenarios::{Item, eventually};
 use stoplog_storage::sim::{Fault, OpKind, SimDisk, Survival, Verdict};
 
@@ -41,6 +42,22 @@ fn d2_a_node_that_was_killed_starts_lists_and_drains_with_no_byte_free() {
     assert_eq!(site.disk.no_space_count(), 0);
     eventually("ingest resumes", || site.processor("Web").waiting.is_none());
     assert_eq!(site.volume().ballast, site.volume().reserve / 2);
+}
+
+#[test]
+fn a_queue_is_exported_and_dropped_with_no_byte_free() {
+    let mut site = Site::new(64 * MB);
+    site.set("nifi.queue.metadata.heap.swap.budget", "100 KB");
+    site.start(&chains(&["In:Door > Out:Hand"]));
+    site.feed("In", (0..5000).map(|n| Item::new(n).sized(2 * KB).padded(KB / 2)));
+    site.node().repository().swap().flush();
+    site.leave_free(0);
+
+    let (queue, all) = (site.node().queue("In-Out").unwrap(), Selection::default());
+    assert_eq!(queue.export(&all, std::io::sink()).unwrap(), 5000);
+    let dropped = queue.drop_flowfiles(&all, "a test", |_| ControlFlow::Continue(()));
+    assert_eq!(dropped.unwrap().count, 5000);
+    site.assert_back_at_baseline();
 }
 
 #[test]

@@ -1,1 +1,0 @@
-//! What is queued, and provenance.
