@@ -173,7 +173,9 @@ fn orphans_go_to_the_chosen_connection_in_their_order() {
         items(0..900).zip((0..3).cycle()).map(|(item, third)| item.with("third", third)),
     );
     let options = ApplyOptions { allow_orphans: true, ..Default::default() };
-    rig.node().apply(rig.flow(&flow(&processors, &["In !> Other"])), options).unwrap();
+    rig.node()
+        .apply(rig.flow(&flow(&["In: Door", "Other: Hand"], &["In !> Other"])), options)
+        .unwrap();
     {
         let (orphans, other) = (queue(&rig, QUEUE), queue(&rig, "In → Other"));
         assert_eq!((orphans.kind, other.kind), (QueueKind::Orphans, QueueKind::Connection));
