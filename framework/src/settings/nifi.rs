@@ -31,6 +31,9 @@ pub(super) fn protection(key: &str, value: &str) -> Option<Protection> {
             ("login by Kerberos", None)
         }
         "security.ocsp.responder.url" => ("checks of certificates by OCSP", None),
+        name if name.starts_with("web.https.network.interface.") => {
+            ("the API to be limited to a network interface", HTTPS)
+        }
         "cluster.firewall.file" => ("a list of the hosts that may join the cluster", CLUSTER),
         "zookeeper.client.secure" if value.eq_ignore_ascii_case("true") => {
             ("TLS to ZooKeeper", CLUSTER)

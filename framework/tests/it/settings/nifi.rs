@@ -24,6 +24,7 @@ fn a_key_that_asks_for_missing_protection_stops_the_start_until_it_is_blank() {
         ("nifi.content.repository.encryption.key", "0123456789ABCDEF"),
         ("nifi.flowfile.repository.wal.implementation", "org.apache.nifi.wali.EncryptedLog"),
         ("nifi.web.http.host.protected", "aes/gcm/256"),
+        ("nifi.web.https.network.interface.default", "eth1"),
         ("nifi.cluster.firewall.file", "hosts.txt"),
         ("nifi.zookeeper.client.secure", "TRUE"),
         ("nifi.zookeeper.auth.type", "sasl"),

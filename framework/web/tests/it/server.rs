@@ -10,14 +10,14 @@ use reqwest::Method;
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::Value;
 use stoplog_framework::Settings;
-use stoplog_scenarios::{Rig, eventually};
+use stoplog_scenarios::{Item, Rig, eventually};
 use stoplog_web::{LocalAccess, Login, Logins, Server};
 use tempfile::TempDir;
 
 const OPERATOR: (&str, &str) = ("operator", "correct horse: bättery");
 const MONITOR: (&str, &str) = ("watcher", "only-looking-around");
 const ABOUT: &str = "/nifi-api/flow/about";
-const FLOW: &str = "
+pub(crate) const FLOW: &str = "
 flowContents:
   name: Root
   processors:
@@ -106,6 +106,8 @@ impl Site {
 #[test]
 fn no_route_is_open_and_the_read_only_login_neither_changes_nor_sees_flowfiles() {
     let site = Site::new(&[]);
+    site.rig.feed("In", [Item::new(1).with("diagnosis", "confidential")]);
+    let content = String::from_utf8_lossy(&Item::content(1, 20)).into_owned();
     let document = answer(site.get("/nifi-api/openapi.json", MONITOR)).1;
     let document: Value = serde_json::from_str(&document).unwrap();
     let (revision, queue) =
@@ -123,7 +125,8 @@ fn no_route_is_open_and_the_read_only_login_neither_changes_nor_sees_flowfiles()
                 continue;
             }
             assert_eq!(answer(call().bearer_auth("a.b.c")).0, 401, "{method} {template}");
-            let status = answer(call().basic_auth(MONITOR.0, Some(MONITOR.1))).0;
+            let (status, text) = answer(call().basic_auth(MONITOR.0, Some(MONITOR.1)));
+            assert!(!text.contains("confidential") && !text.contains(&*content), "{template}");
             let stated = &item[method.as_str().to_lowercase()]["x-stoplog-access"];
             if stated == "read-only" {
                 assert!(![401, 403, 500].contains(&status), "{method} {template}: {status}");
@@ -136,7 +139,7 @@ fn no_route_is_open_and_the_read_only_login_neither_changes_nor_sees_flowfiles()
     assert_eq!(open, ["POST /nifi-api/access/token", "GET /nifi-api/health"]);
     assert_eq!(site.rig.node().revision(), revision);
     for line in readable.lines() {
-        let about_flowfiles = ["flowfile", "provenance", "content", "dead-letters/", "orphans/"];
+        let about_flowfiles = ["flowfile-queues/", "provenance", "content"];
         let shows_flowfiles = about_flowfiles.iter().any(|word| line.contains(word));
         assert!(line.starts_with("GET ") && !shows_flowfiles, "{line}");
     }
