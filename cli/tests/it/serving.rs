@@ -80,3 +80,26 @@ fn completions_know_the_commands() {
     let output = Place::new().command("completions bash").output().unwrap();
     assert!(String::from_utf8(output.stdout).unwrap().contains("--until-idle"));
 }
+
+#[test]
+fn a_command_finds_a_local_node_unaided_and_a_remote_one_with_a_login() {
+    let place = Place::new();
+    let secure = place.command("run --set nifi.web.https.port=0");
+    let mut node = Process::start(&mut with_login(secure, "correct-horse-battery"));
+    let url = api(&node);
+    place.run("queue list", 0);
+
+    let remote = |options: &str, password: &str| {
+        let mut command = place.command(&format!("queue list --url {url} {options}"));
+        command.env("STOPLOG_USERNAME", "operator").env("STOPLOG_PASSWORD", password);
+        let output = command.env_remove("STOPLOG_TOKEN").output().unwrap();
+        (output.status.success(), String::from_utf8(output.stderr).unwrap())
+    };
+    let trusting = "--ca-certificate data/certificate.pem";
+    assert_eq!(remote(trusting, "correct-horse-battery"), (true, String::new()));
+    assert!(remote(trusting, "another").1.contains("password is wrong (HTTP 401)"));
+    assert!(remote("", "correct-horse-battery").1.contains("certificate"));
+
+    node.kill();
+    assert!(place.run("queue list", 1).contains("no node runs"));
+}

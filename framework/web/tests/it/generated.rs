@@ -59,7 +59,7 @@ mod services {
         server.serve(Some(rig.shared_node()));
         let token = LocalAccess::find(&settings).unwrap().unwrap().token;
         std::fs::write(scratch.path().join("schemathesis.toml"), configuration(&rig)).unwrap();
-        let examples = std::env::var("STOPLOG_FUZZ_CASES").unwrap_or_else(|_| "5".to_owned());
+        let examples = std::env::var("STOPLOG_FUZZ_CASES").unwrap_or_else(|_| "15".to_owned());
         succeed(
             Command::new(schemathesis())
                 .current_dir(&scratch)
@@ -73,4 +73,15 @@ mod services {
                 .args(["--suppress-health-check", "all", "--request-timeout", "120"]),
         );
     }
+}
+
+#[test]
+fn the_document_defines_every_schema_that_it_refers_to() {
+    let document = serde_json::to_value(stoplog_web::openapi()).unwrap();
+    let text = document.to_string();
+    let names =
+        text.split("\"#/components/schemas/").skip(1).map(|it| it.split('"').next().unwrap());
+    let (defined, missing): (Vec<_>, Vec<_>) =
+        names.partition(|name| document["components"]["schemas"].get(name).is_some());
+    assert!(defined.contains(&"AboutEntity") && missing.is_empty(), "{missing:?}");
 }
