@@ -216,7 +216,6 @@ objects! {
     StatusMembers {
         connection_status_snapshots: Vec<ConnectionStatusSnapshotEntity>,
         processor_status_snapshots: Vec<ProcessorStatusSnapshotEntity>,
-        #[schema(no_recursion)]
         process_group_status_snapshots: Vec<ProcessGroupStatusSnapshotEntity>,
         input_port_status_snapshots: Vec<PortStatusSnapshotEntity>,
         output_port_status_snapshots: Vec<PortStatusSnapshotEntity>,
@@ -245,6 +244,7 @@ objects! {
     ProcessGroupStatusSnapshotEntity {
         id: String,
         can_read: bool,
+        #[schema(no_recursion)]
         process_group_status_snapshot: ProcessGroupStatusSnapshot,
     }
 }
