@@ -16,6 +16,7 @@ use crate::{ApiError, State};
 
 const MOST_TERMS: usize = 64;
 const LONGEST_PATTERN: usize = 1024;
+const LONGEST_VALUE: usize = 64 << 10;
 
 #[derive(Clone, Default, Deserialize, Serialize, ToSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -130,6 +131,8 @@ impl Terms {
             return Err(format!("a search has at most {MOST_TERMS} terms"));
         } else if is_pattern && value.len() > LONGEST_PATTERN {
             return Err(format!("a pattern has at most {LONGEST_PATTERN} bytes"));
+        } else if value.len() > LONGEST_VALUE {
+            return Err(format!("a value has at most {LONGEST_VALUE} bytes"));
         }
         let (query, exact) = (&mut self.query, value.clone());
         match &field {
