@@ -113,6 +113,11 @@ impl<T: Item> Pool<T> {
         entries
     }
 
+    pub(crate) fn contains(&self, key: &Key) -> bool {
+        self.in_order.binary_search_by(|it| it.key.cmp(key)).is_ok()
+            || self.others.contains_key(key)
+    }
+
     /// The entries from this key on, in order.
     pub(crate) fn starting_at(&self, from: &Key) -> impl Iterator<Item = (&Key, &T)> {
         let in_order = self.in_order.range(self.in_order.partition_point(|it| it.key < *from)..);

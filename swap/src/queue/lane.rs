@@ -74,6 +74,12 @@ impl<T: Item> Lane<T> {
         self.fences.retain(|(id, _)| *id != fence.id);
     }
 
+    /// The batch that `like` is a copy of, as it is now, unless it is used up or behind a fence.
+    pub(crate) fn batch(&self, like: &Batch) -> Option<&Batch> {
+        let in_a_run = self.runs.iter().find_map(|run| run.batches().get(run.position(like)?));
+        in_a_run.or_else(|| self.unsorted.iter().find(|batch| batch.id == like.id))
+    }
+
     /// A lower bound on the keys behind all fences.
     pub(crate) fn first_fence(&self) -> Option<&Key> {
         self.fences.last().map(|(_, bound)| bound)

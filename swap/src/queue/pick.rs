@@ -8,12 +8,13 @@ use super::state::Locked;
 use super::window::{Damage, Found};
 use super::{Limit, SwapQueue};
 use crate::entry::Entry;
-use crate::{Batch, Item, Millis, Origin, SwapError, Taken};
+use crate::{Batch, Item, Key, Millis, Origin, SwapError, Taken};
 
 impl<T: Item + Clone> SwapQueue<T> {
     /// Looks at a page, as [`browse`](Self::browse) does, and takes the items on it that `select`
     /// picks, hidden or not. `select` runs off the queue's lock, and may see an item twice. If the
-    /// queue's order has changed, it goes on from the start of the new one.
+    /// queue's order has changed, it goes on from the start of the new one. Unless others take
+    /// items meanwhile, successive pages give theirs in exact order.
     pub fn take_where(
         &self,
         now: Millis,
@@ -21,7 +22,7 @@ impl<T: Item + Clone> SwapQueue<T> {
         limit: Limit,
         mut select: impl FnMut(&T) -> bool,
     ) -> Result<Page<Taken<T>>, SwapError> {
-        let mut from = from.clone();
+        let (mut from, last_taken) = (from.clone(), self.lock().last_taken);
         let window = match self.look(now, &mut from, limit) {
             Err(SwapError::Reordered) => {
                 let order = self.lock().lanes[from.lane].order.id;
@@ -30,26 +31,36 @@ impl<T: Item + Clone> SwapQueue<T> {
             window => window?,
         };
         let Some(window) = window else { return Ok(Page::again(from)) };
-        let (next, mut wanted) = (window.next(), 0);
+        let (next, batches) = (window.next(), window.batches);
+        let mut chosen = Vec::from_iter(window.found.into_iter().filter(|it| select(&it.1.item)));
+
+        let (mut state, wanted) = (self.lock(), chosen.len());
+        let lane = &state.lanes[from.lane];
+        if lane.order.id != from.order {
+            return Ok(Page::again(from));
+        }
+        // None may overtake an item that is being written or merged. But with a consumer at work
+        // the first is always gone, and to stop there would be never to take any.
+        if state.last_taken == last_taken {
+            let held = Vec::from_iter(batches.iter().map(|batch| lane.batch(batch)));
+            let has_moved = |(key, found): &(Key, Found<T>)| match found.place {
+                Some((batch, index)) => held[batch].is_none_or(|it| it.gone.contains(index)),
+                None => !lane.pool.contains(key),
+            };
+            chosen.truncate(chosen.iter().position(has_moved).unwrap_or(wanted));
+        }
         let (mut resident, mut swapped) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
-        for (key, Found { item, place }) in window.found.into_iter().filter(|it| select(&it.1.item))
-        {
-            wanted += 1;
+        for (key, Found { item, place }) in chosen {
             let Some((batch, index)) = place else {
                 resident.push(key);
                 continue;
             };
-            let origin = Some(Origin { batch: window.batches[batch].id, index });
+            let origin = Some(Origin { batch: batches[batch].id, index });
             swapped.entry(batch).or_default().push((index, Entry { key, item, origin }));
-        }
-
-        let mut state = self.lock();
-        if state.lanes[from.lane].order.id != from.order {
-            return Ok(Page::again(from));
         }
         let mut entries = state.lanes[from.lane].pool.remove(&resident);
         for (batch, found) in swapped {
-            entries.extend(state.unswap(from.lane, &window.batches[batch], found));
+            entries.extend(state.unswap(from.lane, &batches[batch], found));
         }
         entries.sort_unstable_by(|a, b| a.key.cmp(&b.key));
         // What was missed has been taken or has moved, and a second look tells which.
@@ -60,7 +71,7 @@ impl<T: Item + Clone> SwapQueue<T> {
     /// Gives up a part that could not be read, unless its batch had merely been used up.
     pub(super) fn set_aside(&self, lane: usize, damage: Damage) -> Result<(), SwapError> {
         let (Damage { batch, part, cause }, shared) = (damage, &self.store.shared);
-        if !self.lock().lanes[lane].batches().any(|held| held.id == batch.id) {
+        if self.lock().lanes[lane].batch(&batch).is_none() {
             return Ok(());
         }
         shared.files.quarantine(batch.id, part.bytes.clone())?;

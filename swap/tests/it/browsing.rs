@@ -141,6 +141,28 @@ fn nothing_is_missed_while_batches_are_written_and_merged() {
 }
 
 #[test]
+fn picks_stay_in_order_when_some_are_swapped_out_under_them() {
+    let rig = SMALL.open();
+    let queue = &rig.queues[0];
+    queue.set_budget(0);
+    rig.fill(0, 100..200, 200);
+    rig.settle();
+    queue.set_budget(1 << 20);
+    rig.fill(0, 0..50, 200);
+    let (mut ids, mut next) = (Vec::new(), Some(Bookmark::default()));
+    while let Some(from) = next {
+        let swap_out = |_: &Job| {
+            queue.set_budget(0);
+            true
+        };
+        let page = queue.take_where(0, &from, limit(500), swap_out).unwrap();
+        ids.extend(rig.acknowledge(0, &page.items));
+        next = page.next;
+    }
+    assert_eq!(ids, Vec::from_iter((0..50).chain(100..200)));
+}
+
+#[test]
 fn a_bookmark_leaves_out_later_arrivals_and_does_not_outlive_its_order() {
     let rig = SMALL.open();
     rig.fill(0, 0..300, 50);
