@@ -5,12 +5,14 @@ mod check;
 mod client;
 mod config;
 mod flow;
+mod health;
 mod node_args;
 mod provenance;
 mod queue;
 mod repo;
 mod run;
 mod screen;
+mod status;
 mod table;
 mod text;
 
@@ -36,6 +38,10 @@ struct Cli {
 enum Command {
     /// Run a node
     Run(run::Args),
+    /// Show a running node's queues, and what is wrong
+    Status(status::Args),
+    /// Report a running node's alerts as a monitoring plugin: 0 OK, 1 warning, 2 critical, 3 unknown
+    Check(health::Args),
     /// Work with flows
     #[command(subcommand)]
     Flow(flow::Command),
@@ -67,8 +73,18 @@ fn extensions() -> ExtensionRegistry {
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let cli = Cli::try_parse().unwrap_or_else(|mistake| {
+        // To a monitoring system, the usual code for wrong arguments means a critical node.
+        if mistake.use_stderr() && std::env::args_os().nth(1).is_some_and(|it| it == "check") {
+            let _ = mistake.print();
+            std::process::exit(health::Grade::Unknown as i32);
+        }
+        mistake.exit()
+    });
+    let result = match cli.command {
         Command::Run(args) => run::run(&args),
+        Command::Status(args) => status::run(&args),
+        Command::Check(args) => Ok(health::run(args)),
         Command::Flow(command) => flow::run(&command),
         Command::Config(command) => Ok(config::run(&command)),
         Command::Queue(command) => queue::run(&command),

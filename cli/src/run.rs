@@ -129,10 +129,14 @@ fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
                 return Ok(report_idle(&node.status(), &processors, lost_before));
             }
             Ending::Failure(cause) if args.until_idle => return Err(cause.into()),
-            Ending::Failure(cause) => error!("{cause}; recovering from what is durable"),
+            Ending::Failure(cause) => {
+                error!("{cause}; recovering from what is durable");
+                drop(node);
+                node = reopen(open, &signals)?;
+                let message = format!("the journal stopped, and the node has recovered: {cause}");
+                node.post_bulletin(stoplog_api::LogLevel::Error, &message);
+            }
         }
-        drop(node);
-        node = reopen(open, &signals)?;
     }
 }
 
@@ -260,7 +264,7 @@ fn watch(
         let pause = if until_idle || allocator.is_lazy() { QUICK_LOOK } else { SLOW_LOOK };
         if screen.has_panel() && drawn.is_none_or(|time| time.elapsed().as_millis() >= 500) {
             let (rows, columns) = console::Term::stderr().size();
-            screen.show(table::render(&node.status(), (rows.into(), columns.into())));
+            screen.show(table::render(&node.glance(), (rows.into(), columns.into())));
             drawn = Some(Instant::now());
         }
         if let Some(cause) = node.failure() {

@@ -1,4 +1,4 @@
-//! The live table of queues.
+//! The table of queues, which `stoplog run` keeps live and `stoplog status` prints.
 
 use std::cmp::Reverse;
 
@@ -8,6 +8,9 @@ use stoplog_api::DataSize;
 use stoplog_framework::{
     ConnectionStatus, HeldStatus, NodeStatus, ProcessorState, ProcessorStatus,
 };
+
+use crate::status::LONG_TASK_SECONDS;
+use crate::text::printable;
 
 const HEADINGS: [&str; 6] = ["QUEUE", "COUNT", "BYTES", "HEAP / BUDGET", "SWAPPED", "PRESSURE"];
 /// The columns that a narrow terminal does without, in that order, to leave this much for names.
@@ -22,16 +25,78 @@ pub(crate) fn size(bytes: impl TryInto<u64>) -> String {
     DataSize::from_bytes(bytes.try_into().unwrap_or(u64::MAX)).approximate()
 }
 
+/// What is drawn.
+pub(crate) struct Panel {
+    pub(crate) queues: Vec<Row>,
+    pub(crate) totals: Totals,
+    pub(crate) notes: Vec<String>,
+}
+
+/// One connection, under the REST API's names.
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Row {
+    name: String,
+    flow_files_queued: u64,
+    bytes_queued: u64,
+    estimated_heap_bytes: usize,
+    metadata_heap_swap_budget_bytes: usize,
+    flow_files_swapped: u64,
+    back_pressure: bool,
+    percent_use_count: Option<u64>,
+    percent_use_bytes: Option<u64>,
+}
+
+/// The node's bytes.
+pub(crate) struct Totals {
+    /// What is used, and the budget.
+    pub(crate) memory: (u64, u64),
+    pub(crate) journal: u64,
+    pub(crate) swap: u64,
+    pub(crate) content: u64,
+    /// On the fullest volume.
+    pub(crate) free: u64,
+}
+
+impl From<&ConnectionStatus> for Row {
+    fn from(connection: &ConnectionStatus) -> Self {
+        let [percent_use_count, percent_use_bytes] = connection.percent_used();
+        Self {
+            name: connection.name.clone(),
+            flow_files_queued: connection.count,
+            bytes_queued: connection.bytes,
+            estimated_heap_bytes: connection.queue.active_heap,
+            metadata_heap_swap_budget_bytes: connection.queue.budget,
+            flow_files_swapped: connection.queue.swapped_items,
+            back_pressure: connection.back_pressure,
+            percent_use_count,
+            percent_use_bytes,
+        }
+    }
+}
+
+pub(crate) fn render(status: &NodeStatus, terminal: (usize, usize)) -> String {
+    let totals = Totals {
+        memory: (status.swap.memory_used as u64, status.swap.memory_budget as u64),
+        journal: status.journal.journal_file_bytes,
+        swap: status.swap.disk_bytes,
+        content: status.content_bytes,
+        free: status.repositories.iter().map(|volume| volume.free()).min().unwrap_or(0),
+    };
+    let queues = status.connections.iter().map(Row::from).collect();
+    draw(&Panel { queues, totals, notes: notes(status) }, terminal)
+}
+
 /// Fits the table to a terminal. If there are too many queues, it shows the fullest.
-pub(crate) fn render(status: &NodeStatus, (rows, columns): (usize, usize)) -> String {
+pub(crate) fn draw(panel: &Panel, (rows, columns): (usize, usize)) -> String {
     // Some terminals wrap a line that reaches the last column.
     let columns = columns.saturating_sub(1);
-    let (summary, notes) = (summary(status, columns), notes(status));
-    let mut shown: Vec<_> = status.connections.iter().collect();
+    let (summary, notes) = (summary(&panel.totals, columns), &panel.notes);
+    let mut shown: Vec<_> = panel.queues.iter().collect();
     let room = rows.saturating_sub(summary.len() + notes.len() + OTHER_ROWS).max(1);
     let left_out = shown.len().saturating_sub(room);
     if left_out > 0 {
-        shown.sort_by_key(|queue| Reverse((queue.back_pressure, queue.count)));
+        shown.sort_by_key(|queue| Reverse((queue.back_pressure, queue.flow_files_queued)));
         shown.truncate(room);
     }
     let cells = shown.iter().map(|queue| cells(queue));
@@ -54,7 +119,7 @@ pub(crate) fn render(status: &NodeStatus, (rows, columns): (usize, usize)) -> St
     }
     lines.extend((left_out > 0).then(|| format!("and {left_out} more")));
     lines.extend(summary.into_iter().map(|line| style(line).for_stderr().dim().to_string()));
-    lines.extend(notes.into_iter().map(|note| style(note).for_stderr().yellow().to_string()));
+    lines.extend(notes.iter().map(|note| style(note).for_stderr().yellow().to_string()));
     lines.iter().map(|line| truncate_str(line, columns, "…")).collect::<Vec<_>>().join("\n")
 }
 
@@ -86,34 +151,31 @@ fn shorten(name: &str, width: usize) -> String {
     }
 }
 
-fn cells(connection: &ConnectionStatus) -> [String; 6] {
-    let queue = &connection.queue;
-    let share = |used: u64, limit: u64| (u128::from(used) * 100).checked_div(limit.into());
-    let used = share(connection.count, connection.max_count);
-    let pressure = match used.max(share(connection.bytes, connection.max_bytes)) {
-        _ if connection.back_pressure => "FULL".to_owned(),
+fn cells(queue: &Row) -> [String; 6] {
+    let pressure = match queue.percent_use_count.max(queue.percent_use_bytes) {
+        _ if queue.back_pressure => "FULL".to_owned(),
         Some(percent) => format!("{percent}%"),
         None => "no limit".to_owned(),
     };
+    let (heap, budget) = (queue.estimated_heap_bytes, queue.metadata_heap_swap_budget_bytes);
     [
-        connection.name.clone(),
-        HumanCount(connection.count).to_string(),
-        size(connection.bytes),
-        format!("{} / {}", size(queue.active_heap), size(queue.budget)),
-        HumanCount(queue.swapped_items).to_string(),
+        printable(&queue.name),
+        HumanCount(queue.flow_files_queued).to_string(),
+        size(queue.bytes_queued),
+        format!("{} / {}", size(heap), size(budget)),
+        HumanCount(queue.flow_files_swapped).to_string(),
         pressure,
     ]
 }
 
 /// The node's memory and disk, in as many lines as that takes.
-fn summary(status: &NodeStatus, columns: usize) -> Vec<String> {
-    let free = status.volumes.iter().map(|volume| volume.available).min().unwrap_or(0);
+fn summary(totals: &Totals, columns: usize) -> Vec<String> {
     let parts = [
-        format!("memory {} / {}", size(status.swap.memory_used), size(status.swap.memory_budget)),
-        format!("journal {}", size(status.journal.journal_file_bytes)),
-        format!("swap {}", size(status.swap.disk_bytes)),
-        format!("content {}", size(status.content_bytes)),
-        format!("free {}", size(free)),
+        format!("memory {} / {}", size(totals.memory.0), size(totals.memory.1)),
+        format!("journal {}", size(totals.journal)),
+        format!("swap {}", size(totals.swap)),
+        format!("content {}", size(totals.content)),
+        format!("free {}", size(totals.free)),
     ];
     let mut lines = Vec::<String>::new();
     for part in parts {
@@ -131,9 +193,9 @@ fn notes(status: &NodeStatus) -> Vec<String> {
     let is_shown = |reason: &String| full.iter().any(|queue| reason.contains(&queue.name));
     let processors = status.processors.iter().filter_map(|processor| {
         match processor.tasks.iter().max().map_or(0, |time| time.as_secs()) {
-            ..10 if processor.waiting.as_ref().is_some_and(is_shown) => None,
-            ..10 => hindrance(processor),
-            long => Some(format!("{}: a task has been running for {long} s", processor.name)),
+            ..LONG_TASK_SECONDS if processor.waiting.as_ref().is_some_and(is_shown) => None,
+            ..LONG_TASK_SECONDS => hindrance(processor),
+            long => Some(format!("{}: {}", processor.name, long_task(long))),
         }
     });
     let mut notes: Vec<_> = lost(status.lost).into_iter().chain(held(status)).collect();
@@ -143,6 +205,10 @@ fn notes(status: &NodeStatus) -> Vec<String> {
         notes.push(format!("and {left_out} more notes"));
     }
     notes
+}
+
+pub(crate) fn long_task(seconds: u64) -> String {
+    format!("a task has been running for {seconds} s")
 }
 
 /// What keeps a processor from its work, if anything does.

@@ -191,6 +191,15 @@ pub struct ConnectionStatus {
     pub queue: stoplog_swap::QueueStats,
 }
 
+impl ConnectionStatus {
+    /// How full it is by count and by bytes, from 0 to 100; `None` where it has no limit.
+    pub fn percent_used(&self) -> [Option<u64>; 2] {
+        [(self.count, self.max_count), (self.bytes, self.max_bytes)].map(|(used, limit)| {
+            Some((u128::from(used) * 100).checked_div(limit.into())?.min(100) as u64)
+        })
+    }
+}
+
 /// FlowFiles that are kept outside the flow.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]

@@ -1,7 +1,9 @@
 //! Where events are exported to, and the export that a running node's settings ask for.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail};
-use stoplog_framework::{Node, Settings};
+use stoplog_framework::{ExportStatus, Node, Settings};
 use stoplog_provenance::Query;
 use stoplog_provenance_export::{Directory, Export, Schedule, Target};
 
@@ -35,7 +37,7 @@ fn bucket(url: &str, _: &Settings) -> Result<Box<dyn Target>> {
     bail!("{url} needs a build of stoplog with the feature s3")
 }
 
-pub(crate) fn schedule_export(node: &Node) -> Result<Option<Schedule>> {
+pub(crate) fn schedule_export(node: &Node) -> Result<Option<Arc<Schedule>>> {
     let settings = node.settings();
     let Some(place) = &settings.export_target else { return Ok(None) };
     let types = settings.export_types.0.iter().map(|name| name.parse());
@@ -49,5 +51,11 @@ pub(crate) fn schedule_export(node: &Node) -> Result<Option<Schedule>> {
         ..Query::default()
     };
     let export = Export::continuing(node.provenance().clone(), query, open(place, settings)?);
-    Ok(Some(Schedule::start(export, settings.export_interval.duration())?))
+    let schedule = Arc::new(Schedule::start(export, settings.export_interval.duration())?);
+    let watched = Arc::downgrade(&schedule);
+    node.watch_export(move || {
+        let status = watched.upgrade()?.status();
+        Some(ExportStatus { missed: status.missed, failure: status.failure })
+    });
+    Ok(Some(schedule))
 }

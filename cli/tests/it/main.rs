@@ -7,6 +7,7 @@ mod import;
 mod kills;
 #[cfg(target_os = "linux")]
 mod memory;
+mod monitoring;
 mod parameters;
 mod place;
 mod queue;

@@ -18,12 +18,12 @@ use crate::data::{self, Size};
 use crate::harness::{Benchmark, Contender, Sample, Verdict, peak_rss};
 use crate::load;
 
-const WARM_UP: Duration = Duration::from_millis(500);
-const MEASURED: Duration = Duration::from_secs(4);
+pub const WARM_UP: Duration = Duration::from_millis(500);
+pub const MEASURED: Duration = Duration::from_secs(4);
 const FLOWFILES: &str = "thousand FlowFiles/s";
-const REQUESTS: &str = "thousand requests/s";
+pub const REQUESTS: &str = "thousand requests/s";
 
-const PIPELINE: &str = "
+pub const PIPELINE: &str = "
 flowContents:
   processors:
     - {name: Make, type: Make}
@@ -70,9 +70,6 @@ pub fn benchmarks() -> impl Iterator<Item = Benchmark> {
         contenders: vec![
             Contender::new("beside a stall", |dir| http(dir, true)),
             Contender::new("alone", |dir| http(dir, false)),
-            Contender::new("bare axum", |_| {
-                Ok(vec![(REQUESTS, load::rate(&load::bare_server()?, WARM_UP, MEASURED)?)])
-            }),
         ],
         judge: Box::new(|results| {
             vec![Verdict::at_least(
@@ -94,7 +91,7 @@ fn pipeline(dir: &Path) -> Result<Sample> {
     Ok(vec![(FLOWFILES, read as f64 / 1000.0 / began.elapsed().as_secs_f64()), peak_rss()?])
 }
 
-fn http(dir: &Path, stalled: bool) -> Result<Sample> {
+pub fn http(dir: &Path, stalled: bool) -> Result<Sample> {
     // A reserve so large that the stuck flow's share of this volume is about half a gigabyte.
     let space = stoplog_storage::Disk::real().space(dir)?;
     let headroom = (space.total / 10).min(2 << 30);
@@ -115,7 +112,7 @@ fn http(dir: &Path, stalled: bool) -> Result<Sample> {
     Ok(vec![(REQUESTS, rate)])
 }
 
-fn processor(node: &Node, name: &str) -> Result<ProcessorStatus> {
+pub fn processor(node: &Node, name: &str) -> Result<ProcessorStatus> {
     node.status()
         .processors
         .into_iter()
@@ -124,7 +121,7 @@ fn processor(node: &Node, name: &str) -> Result<ProcessorStatus> {
 }
 
 /// The node is never shut down, as its hung processor would make that wait.
-fn start(settings: Settings, flow: &str) -> Result<&'static Node> {
+pub fn start(settings: Settings, flow: &str) -> Result<&'static Arc<Node>> {
     let mut registry = ExtensionRegistry::default();
     stoplog_standard::register(&mut registry);
     stoplog_http::register(&mut registry);
@@ -138,7 +135,7 @@ fn start(settings: Settings, flow: &str) -> Result<&'static Node> {
         }
     });
     let flow = stoplog_versioned_flow::read_yaml("flow", flow, &registry)?;
-    let node = Box::leak(Box::new(Node::open(settings, registry, |_| {})?));
+    let node = Box::leak(Box::new(Arc::new(Node::open(settings, registry, |_| {})?)));
     node.apply(flow, ApplyOptions::default())?;
     node.resume();
     Ok(node)

@@ -10,7 +10,6 @@ use stoplog_framework::{
 use super::Statuses;
 use super::diagnostics::{CAUSES, resident_bytes};
 use super::exposition::{self, Page, labels};
-use super::statuses::percent_used;
 use crate::State;
 use crate::error::ApiResult;
 
@@ -55,8 +54,8 @@ const OF_CONNECTIONS: &[OfConnection] = &[
     ("nifi_backpressure_enabled", "1 if the connection is full.", |it| it.back_pressure.into()),
     ("nifi_backpressure_object_threshold", "The count that fills it.", |it| it.max_count as f64),
     ("nifi_backpressure_bytes_threshold", "The bytes that fill it.", |it| it.max_bytes as f64),
-    ("nifi_percent_used_count", "How full it is by count.", |it| percent_used(it)[0].unwrap_or(0) as f64),
-    ("nifi_percent_used_bytes", "How full it is by bytes.", |it| percent_used(it)[1].unwrap_or(0) as f64),
+    ("nifi_percent_used_count", "How full it is by count.", |it| it.percent_used()[0].unwrap_or(0) as f64),
+    ("nifi_percent_used_bytes", "How full it is by bytes.", |it| it.percent_used()[1].unwrap_or(0) as f64),
     ("stoplog_connection_heap_bytes", "The estimated heap of the active queue.", |it| it.queue.active_heap as f64),
     ("stoplog_connection_heap_budget_bytes", "The budget in force for it.", |it| it.queue.budget as f64),
     ("stoplog_connection_swapped_flowfiles", "FlowFiles on disk.", |it| it.queue.swapped_items as f64),

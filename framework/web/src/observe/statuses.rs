@@ -33,13 +33,6 @@ pub(super) fn millis(time: Duration) -> u64 {
     u64::try_from(time.as_millis()).unwrap_or(u64::MAX)
 }
 
-/// How full a connection is by count and by bytes, from 0 to 100; `None` where it has no limit.
-pub(super) fn percent_used(connection: &ConnectionStatus) -> [Option<u64>; 2] {
-    [(connection.count, connection.max_count), (connection.bytes, connection.max_bytes)].map(
-        |(used, limit)| Some((u128::from(used) * 100).checked_div(limit.into())?.min(100) as u64),
-    )
-}
-
 pub(super) fn run_status(state: ProcessorState) -> RunStatus {
     use ProcessorState::*;
     match state {
@@ -139,7 +132,7 @@ impl Statuses {
 
     fn connection_snapshot(&self, connection: &ConnectionStatus) -> ConnectionStatusSnapshot {
         let ConnectionStatus { source, destination, recent, queue, .. } = connection;
-        let [percent_use_count, percent_use_bytes] = percent_used(connection);
+        let [percent_use_count, percent_use_bytes] = connection.percent_used();
         ConnectionStatusSnapshot {
             identity: StatusIdentity {
                 id: connection.identifier.clone(),
