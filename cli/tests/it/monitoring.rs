@@ -46,7 +46,8 @@ fn check_grades_a_node_and_status_shows_why() {
     // A file is in the way of the export's directory.
     place.write("taken", "");
     let export = "stoplog.provenance.export.target=taken/events";
-    let mut node = start(&place, &["stoplog.alert.free.space.warning=0", export]);
+    let often = "stoplog.provenance.export.interval=1s";
+    let mut node = start(&place, &["stoplog.alert.free.space.warning=0", export, often]);
     eventually("the export fails", || ask(&place, check).0 == 1);
     assert!(ask(&place, check).1.starts_with("STOPLOG WARNING - provenance cannot be exported"));
     node.stop();

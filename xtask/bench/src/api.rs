@@ -73,7 +73,12 @@ impl Served {
     }
 
     /// The median time, in ms, to a whole reply that has `word` in it `times` times.
-    fn latency(&self, (method, path, body): (&str, &str, &str), word: &str, times: usize) -> Result<f64> {
+    fn latency(
+        &self,
+        (method, path, body): (&str, &str, &str),
+        word: &str,
+        times: usize,
+    ) -> Result<f64> {
         let (address, token) = (self.access.url.trim_start_matches("http://"), &self.access.token);
         let request = format!(
             "{method} /nifi-api{path} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\
