@@ -177,9 +177,9 @@ fn dead_letters_orphans_and_a_failing_export_are_raised() {
     let alert = await_alert(&api, "dead_letters", |_| true);
     assert_eq!(alert["message"], "Pass has dead letters: 1");
     eventually("the rest have passed", || rig.connection("Pass → Out").count == 3);
-    let (without_last, _) = flow.trim_end().rsplit_once('\n').unwrap();
+    let replaced = flow.replace("{source: Pass", "{identifier: another, source: Pass");
     let options = ApplyOptions { allow_orphans: true, ..ApplyOptions::default() };
-    rig.node().apply(rig.flow(without_last), options).unwrap();
+    rig.node().apply(rig.flow(&replaced), options).unwrap();
     let alert = await_alert(&api, "orphans", |_| true);
     assert_eq!(alert["message"], "the removed connection Pass → Out has orphaned FlowFiles: 3");
 
