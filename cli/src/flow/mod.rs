@@ -3,6 +3,7 @@
 mod convert;
 mod diff;
 mod lint;
+mod remote;
 mod schema;
 mod validate;
 
@@ -33,6 +34,14 @@ pub(crate) enum Command {
     Diff(diff::Args),
     /// Write the JSON Schema of flow files, for editors
     Schema,
+    /// Turn a running node's flow into that of a file
+    Import(remote::Import),
+    /// Write a running node's flow, without its secrets, as YAML or as NiFi's JSON
+    Export(remote::Export),
+    /// List the versions of a running node's flow, or compare two
+    History(remote::History),
+    /// Return a running node's flow to an earlier version
+    Rollback(remote::Rollback),
 }
 
 pub(crate) fn run(command: &Command) -> Result<ExitCode> {
@@ -42,6 +51,10 @@ pub(crate) fn run(command: &Command) -> Result<ExitCode> {
         Command::Lint(args) => Ok(lint::run(args)),
         Command::Diff(args) => Ok(exit_code([diff::run(args)])),
         Command::Schema => schema::run(),
+        Command::Import(args) => remote::import(args),
+        Command::Export(args) => remote::export(args),
+        Command::History(args) => remote::history(args),
+        Command::Rollback(args) => remote::rollback(args),
     }
 }
 

@@ -11,6 +11,7 @@ mod monitoring;
 mod parameters;
 mod place;
 mod queue;
+mod remote_flow;
 mod repo;
 mod run;
 mod serving;

@@ -24,6 +24,8 @@ pub enum Edit {
     /// What uses a parameter whose value changes is restarted. A sensitive parameter that is given
     /// no value keeps the one that it has.
     PutParameterContext(Box<VersionedParameterContext>),
+    /// The same, but a sensitive parameter that is given no value then has none.
+    SetParameterContext(Box<VersionedParameterContext>),
     /// Removes the parameter context with this name, which no group or context may be using.
     RemoveParameterContext(String),
     /// Gives the parameter context with the first name the second, also wherever it is used.
@@ -139,7 +141,7 @@ impl Flow {
                 }
                 Part { started, ..Part::clone(part) }
             }
-            Edit::PutParameterContext(context) => {
+            Edit::PutParameterContext(context) | Edit::SetParameterContext(context) => {
                 self.head.rest.parameter_contexts.insert(context.name.clone(), *context);
                 return Ok(());
             }

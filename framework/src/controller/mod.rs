@@ -14,6 +14,7 @@ mod topology;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
@@ -24,7 +25,7 @@ use crate::repository::Transaction;
 use crate::run::Run;
 use crate::scheduler::TaskHandle;
 use crate::secrets::Keyring;
-use crate::{EditError, NodeError};
+use crate::{EditError, NodeError, clock};
 pub(crate) use edit::is_disabled;
 pub use edit::{Applied, ApplyOptions, Author, Edit};
 pub(crate) use flow::Flow;
@@ -35,6 +36,8 @@ use plan::{Plan, Problems};
 use recipe::{Recipe, Recipes};
 use sealing::Sealer;
 use sources::Sources;
+
+const STOP_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The flow and what runs of it, at one moment.
 #[derive(Clone, Default)]
@@ -59,8 +62,10 @@ impl Live {
         })
     }
 
-    pub(crate) fn is_active(&self, part: &Part) -> bool {
-        self.run(part.number).is_some_and(|run| !run.await_stop(std::time::Instant::now()))
+    /// One that has been told to stop is given a moment, as it has no task just before its last.
+    pub(crate) fn has_stopped(&self, part: &Part) -> bool {
+        let patience = if part.started { Duration::ZERO } else { STOP_PATIENCE };
+        self.run(part.number).is_none_or(|run| run.await_stop(clock::after(patience)))
     }
 
     pub(crate) fn run(&self, number: u32) -> Option<&Arc<Run>> {
@@ -188,7 +193,7 @@ impl Controller {
             self.sealer(editor).edit(edit, &flow).map_err(NodeError::from)?;
             match edit {
                 Edit::Start(identifier) => demands.starts.push(identifier.clone()),
-                Edit::PutParameterContext(context) => {
+                Edit::PutParameterContext(context) | Edit::SetParameterContext(context) => {
                     editor.sources.forget(context);
                     demands.contexts.push(context.name.clone());
                 }

@@ -116,7 +116,7 @@ impl Controller {
         let part = live.flow.known(identifier);
         let part = part.ok_or_else(|| edit::not_found("component", identifier))?;
         let is_enabled_service = live.recipes.contains_key(identifier);
-        if part.started || is_enabled_service || live.is_active(part) {
+        if part.started || is_enabled_service || !live.has_stopped(part) {
             return Err(EditError::Invalid(vec![format!("{} is running", live.flow.label(part))]));
         }
         Ok(part)

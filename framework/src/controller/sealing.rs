@@ -26,6 +26,10 @@ impl Sealer<'_> {
                 let stored = flow.head.rest.parameter_contexts.get(&context.name);
                 self.context(context, stored)
             }
+            Edit::SetParameterContext(context) => {
+                let stored = flow.head.rest.parameter_contexts.get(&context.name);
+                self.keyring.seal_like(&mut **context, stored, self.registry)
+            }
             _ => Ok(()),
         }
     }

@@ -15,8 +15,8 @@ use crate::{Applied, Author, Edit, EditError, FlowVersion, NodeError};
 pub struct ComponentState {
     /// How many keys it has.
     pub total: usize,
-    /// Keys and values, in the order of the keys.
-    pub entries: Vec<(String, Vec<u8>)>,
+    /// In the order of the keys: each key, the start of its value, and the length of the whole.
+    pub entries: Vec<(String, Vec<u8>, usize)>,
 }
 
 impl Node {
@@ -57,12 +57,19 @@ impl Node {
         self.engine.repository.queued(part.number)
     }
 
-    /// At most `most` keys of what a processor or service remembers.
-    pub fn state(&self, identifier: &str, most: usize) -> ComponentState {
+    /// The number of keys that a processor or service remembers.
+    pub fn state_keys(&self, identifier: &str) -> usize {
+        self.engine.repository.state().keys(identifier)
+    }
+
+    /// At most `most` of them, with at most `longest` bytes of each value.
+    pub fn state(&self, identifier: &str, most: usize, longest: usize) -> ComponentState {
         let entries = self.engine.repository.state().entries(identifier).cloned().collect();
         let mut entries: Vec<Arc<_>> = entries;
         entries.sort_unstable_by(|a, b| a.key.cmp(&b.key));
-        let first = entries.iter().take(most).map(|it| (it.key.to_string(), it.value.to_vec()));
+        let first = entries.iter().take(most).map(|it| {
+            (it.key.to_string(), it.value[..it.value.len().min(longest)].to_vec(), it.value.len())
+        });
         ComponentState { total: entries.len(), entries: first.collect() }
     }
 

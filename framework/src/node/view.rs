@@ -80,9 +80,16 @@ impl FlowView {
         self.live.problems.get(identifier).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether a part is running or has not yet stopped, whatever the flow says.
-    pub fn is_active(&self, part: &Part) -> bool {
-        self.live.is_active(part)
+    /// Whether nothing of a part runs any more. It waits a moment for one that is stopping.
+    pub fn has_stopped(&self, part: &Part) -> bool {
+        self.live.has_stopped(part)
+    }
+
+    /// Whether a processor is in the middle of a [single run](Node::run_once).
+    pub fn is_running_once(&self, part: &Part) -> bool {
+        self.live
+            .run(part.number)
+            .is_some_and(|run| run.config.once && !run.is_stopping_or_stopped())
     }
 
     /// The parameter contexts, in the order of their names.

@@ -91,7 +91,7 @@ impl Selection {
     }
 }
 
-fn entity(node: &Node, bulletin: &Bulletin, role: Role) -> BulletinEntity {
+pub(crate) fn entity(node: &Node, bulletin: &Bulletin, role: Role) -> BulletinEntity {
     let (place, time) = (node.whereabouts(&bulletin.source), format::from_millis(bulletin.time));
     let heading = BulletinHeading {
         id: bulletin.id,

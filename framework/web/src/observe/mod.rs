@@ -17,6 +17,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::State;
+pub(crate) use bulletins::entity as bulletin_entity;
 pub(crate) use statuses::Statuses;
 
 /// What these routes keep between requests, for as long as the node is open.

@@ -1,1 +1,0 @@
-//! The flow: its components, parameters and versions.
