@@ -13,7 +13,7 @@ use clap::Parser;
 enum Task {
     /// Run the tests, which need only Rust and C build tools
     Test {
-        /// Run those that need more of the machine instead: root, to mount a small volume
+        /// Run those that need more of the machine instead: root, to mount a small volume, and PyPI
         #[arg(long)]
         services: bool,
     },

@@ -162,11 +162,12 @@ impl From<Deletion> for RevisionDto {
 #[serde(rename_all = "camelCase")]
 #[into_params(parameter_in = Query)]
 struct Depth {
+    #[param(value_type = Option<bool>)]
     include_descendant_groups: Option<Flag>,
 }
 
 /// `true` or `false` in any case, as Python's clients write `True`.
-#[derive(Clone, Copy, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
 pub(super) struct Flag(bool);
 

@@ -97,6 +97,7 @@ pub(super) fn attachment(flow: &FlowSnapshot, extension: &str, text: String) -> 
 #[into_params(parameter_in = Query)]
 struct Download {
     /// Whether services outside the group that it uses are copied into it.
+    #[param(value_type = Option<bool>)]
     include_referenced_services: Option<Flag>,
 }
 

@@ -144,7 +144,9 @@ impl Dto for ControllerServiceDto {
 #[into_params(parameter_in = Query)]
 struct Reach {
     /// True unless it is given.
+    #[param(value_type = Option<bool>)]
     include_ancestor_groups: Option<Flag>,
+    #[param(value_type = Option<bool>)]
     include_descendant_groups: Option<Flag>,
 }
 

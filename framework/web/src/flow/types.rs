@@ -73,6 +73,7 @@ async fn list_prioritizers() -> Json<Value> {
 struct Property {
     property_name: String,
     /// Whether it is to be sensitive, if the type does not declare it.
+    #[param(value_type = Option<bool>)]
     sensitive: Option<Flag>,
 }
 

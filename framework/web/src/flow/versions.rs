@@ -60,6 +60,7 @@ async fn export_flow(state: State, Query(export): Query<Export>) -> ApiResult<Re
 #[into_params(parameter_in = Query)]
 struct Replacement {
     /// Whether what holds FlowFiles or state may be removed. They are kept until it returns.
+    #[param(value_type = Option<bool>)]
     allow_orphans: Option<Flag>,
 }
 

@@ -92,6 +92,7 @@ async fn create_context(
 #[serde(rename_all = "camelCase")]
 #[into_params(parameter_in = Query)]
 struct Inheritance {
+    #[param(value_type = Option<bool>)]
     include_inherited_parameters: Option<Flag>,
 }
 
