@@ -1,9 +1,11 @@
 //! What callers ask of a running flow beyond plain edits.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use stoplog_api::flow::{Component, FlowSnapshot};
 use stoplog_versioned_flow::diff::{FlowDiff, diff};
+use stoplog_versioned_flow::sensitive::Secrets;
 
 use super::plan::Plan;
 use super::topology::Topology;
@@ -65,12 +67,20 @@ impl Controller {
         Ok(applied)
     }
 
-    /// Secrets are opened first, as one that was encrypted twice would differ from itself.
+    /// A secret that was encrypted twice would differ from itself, so equal ones are given one text.
+    /// They stay encrypted, which for some is all that marks them as secret.
     pub(crate) fn diff(&self, before: u32, after: u32) -> Result<FlowDiff, EditError> {
         let (flow, registry) = (&self.live().flow, &self.engine.registry);
-        let versions = [flow.at(before)?.snapshot(), flow.at(after)?.snapshot()];
-        let [before, after] = versions.map(|it| self.editor.lock().keyring.opened(&it, registry));
-        Ok(diff(&before, &after, registry))
+        let mut versions = [flow.at(before)?.snapshot(), flow.at(after)?.snapshot()];
+        let (mut editor, mut texts) = (self.editor.lock(), HashMap::new());
+        for version in &mut versions {
+            version.rewrite_secrets(registry, &mut |sealed| {
+                let text = texts.entry(editor.keyring.open_value(sealed));
+                Some(text.or_insert_with(|| sealed.to_owned()).clone())
+            });
+        }
+        drop(editor);
+        Ok(diff(&versions[0], &versions[1], registry))
     }
 
     /// Starts a processor for one trigger. The flow still says that it is stopped.

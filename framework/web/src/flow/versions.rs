@@ -75,8 +75,10 @@ fn with_kept_secrets(
     for new in &mut components {
         let Some(old) = view.get(new.identifier()).map(|it| &it.component) else { continue };
         let (before, now) = (Sensitivity::of(old, registry), Sensitivity::of(new, registry));
-        let is_kept =
-            |(name, value): &(&str, &str)| before.is_secret(name, value) && now.is_sensitive(name);
+        let is_kept = |(name, value): &(&str, &str)| {
+            let is_unmarked = before.is_sensitive(name) && !now.is_sensitive(name);
+            before.is_secret(name, value) && !is_unmarked
+        };
         let values: PropertyValues =
             match values_of(old).filter(|it| !is_kept(it)).eq(values_of(new)) {
                 // In their old order, or it would count as changed and be restarted.

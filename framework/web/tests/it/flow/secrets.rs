@@ -49,7 +49,6 @@ fn a_secret_never_comes_back_and_its_mask_leaves_it_as_it_is() {
         json!({"Host": "db", "Password": MASK, "Pool": null, "Token": MASK})
     );
     assert_nothing_shows(&api, &[&path]);
-    api.change(&path, json!({"config": {"properties": {"Token": null}}})).json(200);
     api.schedule(&path, "RUNNING").json(200);
     await_login(&logins, "db hunter2");
 
