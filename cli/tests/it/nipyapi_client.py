@@ -19,7 +19,7 @@ assert security.get_service_access_status().identity == username
 
 
 def add(group, kind, **config):
-    kind = canvas.get_processor_type(kind, greedy=False)
+    kind = canvas.get_processor_type(kind)
     return canvas.create_processor(group, kind, (0, 0), config=nifi.ProcessorConfigDTO(**config))
 
 
