@@ -15,9 +15,6 @@ use crate::{ApiError, State};
 /// A JSON body, of a request or a reply.
 pub(crate) struct Json<T>(pub(crate) T);
 
-/// The body of an HTML form.
-pub(crate) struct Form<T>(pub(crate) T);
-
 /// The query string.
 pub(crate) struct Query<T>(pub(crate) T);
 
@@ -57,14 +54,6 @@ impl<T: DeserializeOwned> FromRequest<State> for Json<T> {
 impl<T: Serialize> IntoResponse for Json<T> {
     fn into_response(self) -> Response {
         axum::Json(self.0).into_response()
-    }
-}
-
-impl<T: DeserializeOwned> FromRequest<State> for Form<T> {
-    type Rejection = ApiError;
-
-    async fn from_request(request: Request, _: &State) -> ApiResult<Self> {
-        url_encoded(&body(request).await?, "the form").map(Self)
     }
 }
 
