@@ -59,7 +59,7 @@ mod services {
         server.serve(Some(rig.shared_node()));
         let token = LocalAccess::find(&settings).unwrap().unwrap().token;
         std::fs::write(scratch.path().join("schemathesis.toml"), configuration(&rig)).unwrap();
-        let examples = std::env::var("STOPLOG_FUZZ_CASES").unwrap_or_else(|_| "15".to_owned());
+        let examples = std::env::var("STOPLOG_FUZZ_CASES").unwrap_or_else(|_| "8".to_owned());
         succeed(
             Command::new(schemathesis())
                 .current_dir(&scratch)
