@@ -100,8 +100,9 @@ fn b2_a_crash_at_any_step_of_a_split_leaves_the_parent_or_all_its_children() {
     drop(session);
     site.disk.clear_hook();
 
-    let mut outcomes = Vec::new();
-    for image in std::mem::take(&mut *images.lock()) {
+    // The lock is let go first, as a call of the hook may still be waiting for it.
+    let (images, mut outcomes) = (std::mem::take(&mut *images.lock()), Vec::new());
+    for image in images {
         site.move_to(image);
         site.open().unwrap();
         outcomes.push([site.connection("In → Split").count, site.connection("Split → Out").count]);
