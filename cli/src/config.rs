@@ -55,6 +55,7 @@ impl Report {
             let lowered_from = given.value.filter(|given| Some(given) != setting.value.as_ref());
             Effective { setting, lowered_from }
         });
+        let keys = stoplog_web::Server::check(&given).err().map(|problem| problem.to_string());
         Ok(Self {
             settings: settings.collect(),
             ignored: given.ignored().collect(),
@@ -64,6 +65,7 @@ impl Report {
                 .chain(survey.problem)
                 .map(|problem| problem.to_string())
                 .chain(crate::provenance::check_export(&given).err().map(|it| format!("{it:#}")))
+                .chain(keys)
                 .collect(),
             volumes: survey.volumes,
         })

@@ -29,6 +29,7 @@ mod controller;
 mod engine;
 mod error;
 mod guard;
+mod monitor;
 mod node;
 pub mod offline;
 pub mod repository;
@@ -39,9 +40,16 @@ mod session;
 mod settings;
 mod status;
 
-pub use controller::{Applied, ApplyOptions, Edit};
+pub use controller::{Applied, ApplyOptions, Author, ContextMark, Edit, FlowVersion, Part};
 pub use error::{EditError, NodeError};
-pub use node::{Node, PastError, Side};
+pub use monitor::{
+    Activity, Alert, AlertKind, Bulletin, Culprit, ExportStatus, Figure, Severity, Snapshot,
+};
+pub use node::Whereabouts;
+pub use node::{
+    AttributeSample, Browser, Listed, Queue, QueueError, QueueKind, Removed, Selection,
+};
+pub use node::{ComponentState, FlowView, Node, PastError, Side};
 pub use secrets::SecretsError;
 pub use settings::{
     IgnoredKey, Names, Percentage, SecretSetting, Setting, Settings, SettingsError, Survey,
@@ -51,4 +59,6 @@ pub use settings::{SensitiveAlgorithm, SensitiveKey};
 pub use status::{
     ConnectionStatus, HeldStatus, NodeStatus, ProcessorState, ProcessorStatus, VolumeStatus,
 };
-pub use stoplog_repository_wal::Progress;
+pub use status::{GroupStatus, RepositoryStatus};
+pub use stoplog_repository_wal::{CheckpointCause, Progress};
+pub use stoplog_swap::Bookmark;

@@ -3,11 +3,11 @@
 mod convert;
 mod diff;
 mod lint;
+mod remote;
 mod schema;
 mod validate;
 
 use std::fs::File;
-use std::net::IpAddr;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -34,6 +34,14 @@ pub(crate) enum Command {
     Diff(diff::Args),
     /// Write the JSON Schema of flow files, for editors
     Schema,
+    /// Turn a running node's flow into that of a file
+    Import(remote::Import),
+    /// Write a running node's flow, without its secrets, as YAML or as NiFi's JSON
+    Export(remote::Export),
+    /// List the versions of a running node's flow, or compare two
+    History(remote::History),
+    /// Return a running node's flow to an earlier version
+    Rollback(remote::Rollback),
 }
 
 pub(crate) fn run(command: &Command) -> Result<ExitCode> {
@@ -43,6 +51,10 @@ pub(crate) fn run(command: &Command) -> Result<ExitCode> {
         Command::Lint(args) => Ok(lint::run(args)),
         Command::Diff(args) => Ok(exit_code([diff::run(args)])),
         Command::Schema => schema::run(),
+        Command::Import(args) => remote::import(args),
+        Command::Export(args) => remote::export(args),
+        Command::History(args) => remote::history(args),
+        Command::Rollback(args) => remote::rollback(args),
     }
 }
 
@@ -90,9 +102,8 @@ pub(crate) fn load_to_run(path: &Path, settings: &Settings) -> Result<FlowSnapsh
 
 /// What a node with these settings would make of a flow.
 fn check(document: &FlowDocument, settings: &Settings, registry: &ExtensionRegistry) -> Verdict {
-    let host = settings.listen_host.as_deref().unwrap_or(&settings.web_host);
-    let is_loopback = host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
-    document.check(registry, is_loopback.then_some(host))
+    let host = settings.listeners_host();
+    document.check(registry, Settings::is_loopback(host).then_some(host))
 }
 
 fn counted(count: usize, noun: &str) -> String {

@@ -1,7 +1,9 @@
 //! Where events are exported to, and the export that a running node's settings ask for.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail};
-use stoplog_framework::{Node, Settings};
+use stoplog_framework::{ExportStatus, Node, Settings};
 use stoplog_provenance::Query;
 use stoplog_provenance_export::{Directory, Export, Schedule, Target};
 
@@ -55,9 +57,15 @@ pub(crate) fn check_export(settings: &Settings) -> Result<()> {
     plan(settings).map(drop)
 }
 
-pub(crate) fn schedule_export(node: &Node) -> Result<Option<Schedule>> {
+pub(crate) fn schedule_export(node: &Node) -> Result<Option<Arc<Schedule>>> {
     let settings = node.settings();
     let Some((query, target)) = plan(settings)? else { return Ok(None) };
     let export = Export::continuing(node.provenance().clone(), query, target);
-    Ok(Some(Schedule::start(export, settings.export_interval.duration())?))
+    let schedule = Arc::new(Schedule::start(export, settings.export_interval.duration())?);
+    let watched = Arc::downgrade(&schedule);
+    node.watch_export(move || {
+        let status = watched.upgrade()?.status();
+        Some(ExportStatus { missed: status.missed, failure: status.failure })
+    });
+    Ok(Some(schedule))
 }

@@ -8,8 +8,12 @@ mod kills;
 #[cfg(target_os = "linux")]
 mod memory;
 mod mishaps;
+mod monitoring;
 mod parameters;
 mod place;
 mod provenance;
+mod queue;
+mod remote_flow;
 mod repo;
 mod run;
+mod serving;

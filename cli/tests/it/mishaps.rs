@@ -32,7 +32,7 @@ fn delivered(place: &Place) -> usize {
 
 #[test]
 fn a_start_without_a_part_of_the_data_is_refused_and_costs_nothing() {
-    let place = place_with(&MOVE.replace("ENABLED", "DISABLED"), 600, 10);
+    let place = place_with(&MOVE.replace("ENABLED", "DISABLED"), 2000, 10);
     place.run("run flow.yaml --until-idle", 3);
     place.write("flow.yaml", MOVE);
     for (part, cause) in [
@@ -46,9 +46,9 @@ fn a_start_without_a_part_of_the_data_is_refused_and_costs_nothing() {
         fs::rename(place.path("away"), place.path(part)).unwrap();
     }
     place.run("run flow.yaml --until-idle", 0);
-    assert_eq!(delivered(&place), 600);
+    assert_eq!(delivered(&place), 2000);
     let [routes, _] = place.output("provenance search --type ROUTE --limit 0 --json", 0);
-    assert_eq!(routes.lines().count(), 600);
+    assert_eq!(routes.lines().count(), 2000);
 }
 
 #[test]

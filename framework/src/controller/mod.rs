@@ -2,16 +2,19 @@
 
 mod edit;
 mod flow;
+mod history;
 mod places;
 mod plan;
 mod recipe;
 mod reconcile;
+mod requests;
 mod sealing;
 mod sources;
 mod topology;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
@@ -22,15 +25,19 @@ use crate::repository::Transaction;
 use crate::run::Run;
 use crate::scheduler::TaskHandle;
 use crate::secrets::Keyring;
-use crate::{EditError, NodeError};
+use crate::{EditError, NodeError, clock};
 pub(crate) use edit::is_disabled;
-pub use edit::{Applied, ApplyOptions, Edit};
+pub use edit::{Applied, ApplyOptions, Author, Edit};
+pub(crate) use flow::Flow;
 use flow::Head;
-pub(crate) use flow::{Flow, Part};
+pub use flow::{ContextMark, Part};
+pub use history::FlowVersion;
 use plan::{Plan, Problems};
 use recipe::{Recipe, Recipes};
 use sealing::Sealer;
 use sources::Sources;
+
+const STOP_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The flow and what runs of it, at one moment.
 #[derive(Clone, Default)]
@@ -39,9 +46,28 @@ pub(crate) struct Live {
     pub(crate) problems: Arc<Problems>,
     recipes: Arc<Recipes>,
     runs: BTreeMap<u32, (Arc<Run>, Arc<Recipe>)>,
+    children: OnceLock<HashMap<String, Vec<Arc<Part>>>>,
 }
 
 impl Live {
+    /// The parts of each group, by its identifier. The root is under the empty one.
+    pub(crate) fn children(&self) -> &HashMap<String, Vec<Arc<Part>>> {
+        self.children.get_or_init(|| {
+            let mut children = HashMap::<_, Vec<_>>::default();
+            for part in self.flow.present() {
+                let group = part.component.group_identifier().unwrap_or_default();
+                children.entry(group.to_owned()).or_default().push(Arc::clone(part));
+            }
+            children
+        })
+    }
+
+    /// One that has been told to stop is given a moment, as it has no task just before its last.
+    pub(crate) fn has_stopped(&self, part: &Part) -> bool {
+        let patience = if part.started { Duration::ZERO } else { STOP_PATIENCE };
+        self.run(part.number).is_none_or(|run| run.await_stop(clock::after(patience)))
+    }
+
     pub(crate) fn run(&self, number: u32) -> Option<&Arc<Run>> {
         self.runs.get(&number).map(|(run, _)| run)
     }
@@ -73,6 +99,8 @@ struct Demands {
     starts: Vec<String>,
     /// Parameter contexts that must be flawless.
     contexts: Vec<String>,
+    /// What the flow's history is to call them.
+    summary: Option<String>,
 }
 
 impl Controller {
@@ -108,9 +136,11 @@ impl Controller {
                  nifi.sensitive.props.key to the key that they had, or give the values again"
             );
         }
-        let renewed = self.sealer(editor).renewed(&stored).map_err(NodeError::from);
+        let renewed = self.sealer(editor).renewed(&stored);
         let renewed = renewed.and_then(|flow| {
-            if (&flow.head, &flow.parts) != (&stored.head, &stored.parts) {
+            if (&flow.head, &flow.parts, &flow.versions)
+                != (&stored.head, &stored.parts, &stored.versions)
+            {
                 self.store(&flow, &stored)?;
                 let key = editor.keyring.origin();
                 tracing::info!("the flow's sensitive values are now encrypted with {key}");
@@ -140,22 +170,37 @@ impl Controller {
         }
     }
 
-    pub(crate) fn edit(&self, mut edits: Vec<Edit>) -> Result<(), EditError> {
+    /// Returns the flow as the edits have left it.
+    pub(crate) fn edit<E: From<EditError>>(
+        &self,
+        author: &Author,
+        decide: impl FnOnce(Arc<Live>) -> Result<Vec<Edit>, E>,
+    ) -> Result<Arc<Live>, E> {
         let mut editor = self.editor.lock();
+        self.make(&mut editor, decide(self.live())?, author)?;
+        Ok(self.live())
+    }
+
+    fn make(
+        &self,
+        editor: &mut Editor,
+        mut edits: Vec<Edit>,
+        author: &Author,
+    ) -> Result<(), EditError> {
         let (mut flow, mut demands) = (Flow::clone(&self.live().flow), Demands::default());
         flow.head.edited |= edits.iter().any(Edit::changes_the_design);
         for edit in &mut edits {
-            self.sealer(&mut editor).edit(edit, &flow).map_err(NodeError::from)?;
+            self.sealer(editor).edit(edit, &flow).map_err(NodeError::from)?;
             match edit {
                 Edit::Start(identifier) => demands.starts.push(identifier.clone()),
-                Edit::PutParameterContext(context) => {
+                Edit::PutParameterContext(context) | Edit::SetParameterContext(context) => {
                     editor.sources.forget(context);
                     demands.contexts.push(context.name.clone());
                 }
                 _ => {}
             }
         }
-        self.commit(&mut editor, flow, edits, &demands)
+        self.commit(editor, flow, edits, author, demands)
     }
 
     pub(crate) fn apply(
@@ -179,19 +224,24 @@ impl Controller {
         } else {
             (flow.head.applied, flow.head.edited, flow.head.rest) = (Some(digest), false, file);
         }
-        let stranded = edits.iter().filter_map(|edit| match edit {
-            Edit::Remove(identifier) => self.holdings(&flow, flow.get(identifier)?),
-            _ => None,
-        });
-        let stranded: Vec<_> = stranded.collect();
-        if !stranded.is_empty() && !options.allow_orphans {
-            return Err(EditError::WouldStrand(stranded));
+        if !options.allow_orphans {
+            self.check_nothing_stranded(&flow, &edits)?;
         }
         // One that is invalid is started too, and runs as soon as it has what it lacks.
         edits.extend(edit::starts(&components));
         editor.sources = Sources::default();
-        self.commit(&mut editor, flow, edits, &Demands::default())?;
+        let demands = Demands { summary: Some("applied a file".to_owned()), ..Demands::default() };
+        self.commit(&mut editor, flow, edits, &Author::default(), demands)?;
         Ok(applied)
+    }
+
+    fn check_nothing_stranded(&self, flow: &Flow, edits: &[Edit]) -> Result<(), EditError> {
+        let stranded = edits.iter().filter_map(|edit| match edit {
+            Edit::Remove(identifier) => self.holdings(flow, flow.get(identifier)?),
+            _ => None,
+        });
+        let stranded: Vec<_> = stranded.collect();
+        if stranded.is_empty() { Ok(()) } else { Err(EditError::WouldStrand(stranded)) }
     }
 
     /// What a part holds that would be left behind without it, in words.
@@ -212,12 +262,14 @@ impl Controller {
         editor: &mut Editor,
         mut flow: Flow,
         edits: Vec<Edit>,
-        demands: &Demands,
+        author: &Author,
+        demands: Demands,
     ) -> Result<(), EditError> {
         let live = self.live();
         let earlier = &*live.flow;
         flow.head.revision += 1;
-        edits.into_iter().try_for_each(|edit| flow.edit(edit, earlier))?;
+        edits.into_iter().try_for_each(|edit| flow.edit(edit, earlier, author))?;
+        flow.mark_contexts(earlier, author);
         if !editor.running {
             // Only now is it certain that no process session has anything on its way to them.
             let removed = flow.parts.values().filter(|part| part.removed_as.is_some());
@@ -231,6 +283,8 @@ impl Controller {
         if is_same {
             // Nothing is stored, but a parameter's file may have changed.
             flow = earlier.clone();
+        } else {
+            flow.note_version(earlier, author, demands.summary)?;
         }
         let (plan, mut refusals) =
             Plan::new(flow, &demands.contexts, &live.recipes, (editor, &self.engine));

@@ -1,8 +1,12 @@
 //! The node: a data directory, and the flow that runs in it.
 
+mod editing;
 mod held;
 mod past;
+mod queue;
 mod report;
+mod view;
+mod watching;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -16,13 +20,18 @@ use crate::engine::Engine;
 use crate::guard::Guard;
 use crate::repository::Repository;
 use crate::scheduler::Scheduler;
-use crate::{Applied, ApplyOptions, Edit, EditError, NodeError, Settings};
+use crate::{Applied, ApplyOptions, Author, Edit, EditError, NodeError, Settings};
+pub use editing::ComponentState;
+pub use held::Removed;
 pub use past::{PastError, Side};
+pub use queue::{AttributeSample, Browser, Listed, Queue, QueueError, QueueKind, Selection};
+pub use view::FlowView;
+pub use watching::Whereabouts;
 
 /// A running engine. Dropping it [shuts it down](Self::shut_down).
 pub struct Node {
     engine: Arc<Engine>,
-    controller: Controller,
+    controller: Arc<Controller>,
 }
 
 impl Node {
@@ -50,8 +59,11 @@ impl Node {
             guard,
             connections: Default::default(),
             commits: Default::default(),
+            monitor: Default::default(),
         });
-        Ok(Self { controller: Controller::new(Arc::clone(&engine), flow), engine })
+        let controller = Arc::new(Controller::new(Arc::clone(&engine), flow));
+        crate::monitor::start(&engine, &controller);
+        Ok(Self { controller, engine })
     }
 
     /// The settings in force, which on a small volume may be lower than those that were given.
@@ -67,7 +79,7 @@ impl Node {
 
     /// Makes these edits, all or none, and returns once they are durable and have taken effect.
     pub fn edit(&self, edits: impl IntoIterator<Item = Edit>) -> Result<(), EditError> {
-        self.controller.edit(edits.into_iter().collect())
+        self.edit_with(&Author::default(), |_| Ok(edits.into_iter().collect())).map(drop)
     }
 
     /// Stops a processor without waiting for its tasks. What they had taken returns to its queues,
@@ -110,9 +122,7 @@ impl Node {
     /// Why the node can commit nothing more, if a sync has failed. Shutting it down and opening it
     /// again recovers from what is durable.
     pub fn failure(&self) -> Option<NodeError> {
-        let repository = &self.engine.repository;
-        let journal = repository.journal().failure().map(NodeError::from);
-        journal.or_else(|| repository.content().failure().map(NodeError::from))
+        self.engine.failure()
     }
 
     /// The repositories, for maintenance and for measuring.

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 use stoplog_api::codec::{DecodeError, Decoder, Encode};
 use stoplog_api::{ContentClaim, FlowFile, Millis};
 use stoplog_content::UsageChanges;
-use stoplog_provenance::{Step, Steps};
+use stoplog_provenance::{EventType, Step, Steps};
 use stoplog_repository_wal::Commit;
 use stoplog_swap::{BatchId, Origin, Receipt};
 
@@ -80,6 +82,19 @@ impl Transaction {
         self.vacate(flowfile, receipt);
     }
 
+    /// Drops a FlowFile straight from its queue, with an event of this type and detail.
+    pub(crate) fn discard(
+        &mut self,
+        at: (&Place, Millis),
+        flowfile: &FlowFile,
+        receipt: Receipt,
+        (kind, detail): (EventType, &str),
+    ) {
+        self.remove(flowfile, receipt);
+        let step = Step { kind, before: Some(flowfile), after: flowfile, relationship: "", detail };
+        self.event(at, step, [Kept::Earlier(receipt.origin), Kept::Nowhere]);
+    }
+
     /// Takes a FlowFile out of where it is stored, and leaves all that it refers to as it is.
     #[inline]
     pub(super) fn vacate(&mut self, flowfile: &FlowFile, receipt: Receipt) {
@@ -116,10 +131,10 @@ impl Transaction {
     }
 
     /// Stores a part of the flow, or removes it.
-    pub(crate) fn set_component(&mut self, number: u32, json: Option<String>) {
+    pub(crate) fn set_component(&mut self, number: u32, json: Option<Arc<String>>) {
         let key = Kind::Component.key(number.into());
         match json {
-            Some(json) => self.commit.put(key, Entry::Component(json.into())),
+            Some(json) => self.commit.put(key, Entry::Component(json)),
             None => self.commit.delete(key),
         }
     }

@@ -9,6 +9,9 @@ use stoplog_api::{
 };
 use stoplog_versioned_flow::Schedule;
 
+use crate::monitor::Voice;
+use crate::secrets::Redactor;
+
 /// A processor that allows it is triggered for at least this long for one commit.
 const LEAST_BATCH_TIME: Duration = Duration::from_millis(5);
 
@@ -24,6 +27,11 @@ pub(crate) struct RunConfig {
     /// Each one's name, and whether it is auto-terminated.
     pub(crate) relationships: Vec<(String, bool)>,
     pub(crate) retry: Option<RetryPolicy>,
+    /// Whether it stops after one trigger, or as soon as it cannot have one.
+    pub(crate) once: bool,
+    /// For all its warnings and errors, panics included.
+    pub(crate) redactor: Redactor,
+    pub(crate) voice: Voice,
 }
 
 pub(crate) struct RetryPolicy {
@@ -46,6 +54,11 @@ impl RunConfig {
             Component::Funnel(_) => Some(Self::of_relay(1)),
             _ => None,
         }
+    }
+
+    pub(crate) fn for_one_trigger(self) -> Self {
+        let schedule = Schedule::Timer(Duration::ZERO);
+        Self { once: true, schedule, tasks: 1, batch_time: None, ..self }
     }
 
     fn of_processor(processor: &VersionedProcessor, registry: &ExtensionRegistry) -> Option<Self> {
@@ -72,6 +85,7 @@ impl RunConfig {
             penalty: processor.penalty_duration.duration(),
             yield_duration: processor.yield_duration.duration(),
             relationships,
+            once: false,
             retry: (!retried.is_empty()).then(|| RetryPolicy {
                 relationships: retried,
                 count: processor.retry_count,
@@ -79,6 +93,8 @@ impl RunConfig {
                 longest: processor.max_backoff_period.duration(),
                 attribute: format!("retryCount.{}", processor.identifier),
             }),
+            redactor: Redactor::default(),
+            voice: Voice::default(),
         })
     }
 
@@ -94,6 +110,9 @@ impl RunConfig {
             yield_duration: defaults.yield_duration.duration(),
             relationships: vec![(String::new(), false)],
             retry: None,
+            once: false,
+            redactor: Redactor::default(),
+            voice: Voice::default(),
         }
     }
 }

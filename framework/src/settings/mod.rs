@@ -7,6 +7,7 @@ mod reading;
 mod sensitive;
 mod survey;
 mod table;
+mod web;
 
 use std::path::{Path, PathBuf};
 
@@ -63,15 +64,17 @@ impl Settings {
     /// Why no node may start with these settings: they ask for protection that it cannot give, are
     /// out of range, contradict each other, or point at NiFi's own repositories.
     pub fn problems(&self) -> impl Iterator<Item = SettingsError> {
-        let ranges = self.check_ranges().err();
+        let ranges = self.check_ranges().err().into_iter().chain(self.web_problems());
         self.missing_protections().chain(ranges).chain(self.foreign_repositories())
     }
 
+    fn refusal(&self, key: &str, problem: String) -> SettingsError {
+        let source = self.given.get(key).map(|given| format!("{}: ", given.place));
+        SettingsError { place: source.unwrap_or_default() + key, problem }
+    }
+
     fn check_ranges(&self) -> Result<(), SettingsError> {
-        let refuse = |key: &str, problem| {
-            let source = self.given.get(key).map(|given| format!("{}: ", given.place));
-            Err(SettingsError { place: source.unwrap_or_default() + key, problem })
-        };
+        let refuse = |key: &str, problem| Err(self.refusal(key, problem));
         let (budget, attributes) = (self.memory_budget, self.max_attributes_size);
         let journals = DataSize::from_kb(4)..=DataSize::from_gb(1024);
         if !journals.contains(&self.max_journal_size) {
@@ -80,6 +83,13 @@ impl Settings {
         }
         if self.checkpoint_interval.millis() == 0 {
             return refuse(keys::CHECKPOINT_INTERVAL, "it must be at least 1 ms".to_owned());
+        }
+        let pauses = [
+            (keys::SAMPLE_INTERVAL, self.sample_interval),
+            (keys::SNAPSHOT_FREQUENCY, self.snapshot_frequency),
+        ];
+        if let Some((key, _)) = pauses.into_iter().find(|(_, pause)| pause.millis() < 10) {
+            return refuse(key, "it must be at least 10 ms".to_owned());
         }
         if self.workers == Some(0) {
             return refuse(keys::WORKERS, "it must be at least 1".to_owned());

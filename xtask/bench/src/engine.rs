@@ -19,17 +19,17 @@ use crate::data::{self, Size};
 use crate::harness::{Benchmark, Contender, Sample, Verdict, disk_use, peak_rss};
 use crate::load;
 
-const WARM_UP: Duration = Duration::from_millis(500);
-const MEASURED: Duration = Duration::from_secs(4);
+pub const WARM_UP: Duration = Duration::from_millis(500);
+pub const MEASURED: Duration = Duration::from_secs(4);
 const FLOWFILES: &str = "thousand FlowFiles/s";
 const EVENTS: u64 = 10_000_000;
 const EVENT_BYTES: &str = "bytes an event";
 const SCAN: &str = "ms a scan";
 const LOOK_UP: &str = "ms by uuid";
 const BESIDE_A_SCAN: &str = "thousand/s beside a scan";
-const REQUESTS: &str = "thousand requests/s";
+pub const REQUESTS: &str = "thousand requests/s";
 
-const PIPELINE: &str = "
+pub const PIPELINE: &str = "
 flowContents:
   processors:
     - {name: Make, type: Make}
@@ -76,9 +76,6 @@ pub fn benchmarks() -> impl Iterator<Item = Benchmark> {
         contenders: vec![
             Contender::new("beside a stall", |dir| http(dir, true)),
             Contender::new("alone", |dir| http(dir, false)),
-            Contender::new("bare axum", |_| {
-                Ok(vec![(REQUESTS, load::rate(&load::bare_server()?, WARM_UP, MEASURED)?)])
-            }),
         ],
         judge: Box::new(|results| {
             vec![Verdict::at_least(
@@ -167,7 +164,7 @@ fn provenance(dir: &Path) -> Result<Sample> {
     ])
 }
 
-fn http(dir: &Path, stalled: bool) -> Result<Sample> {
+pub fn http(dir: &Path, stalled: bool) -> Result<Sample> {
     // A reserve so large that the stuck flow's share of this volume is about half a gigabyte.
     let space = stoplog_storage::Disk::real().space(dir)?;
     let headroom = (space.total / 10).min(2 << 30);
@@ -188,7 +185,7 @@ fn http(dir: &Path, stalled: bool) -> Result<Sample> {
     Ok(vec![(REQUESTS, rate)])
 }
 
-fn processor(node: &Node, name: &str) -> Result<ProcessorStatus> {
+pub fn processor(node: &Node, name: &str) -> Result<ProcessorStatus> {
     node.status()
         .processors
         .into_iter()
@@ -197,7 +194,7 @@ fn processor(node: &Node, name: &str) -> Result<ProcessorStatus> {
 }
 
 /// The node is never shut down, as its hung processor would make that wait.
-fn start(settings: Settings, flow: &str) -> Result<&'static Node> {
+pub fn start(settings: Settings, flow: &str) -> Result<&'static Arc<Node>> {
     let mut registry = ExtensionRegistry::default();
     stoplog_standard::register(&mut registry);
     stoplog_http::register(&mut registry);
@@ -211,7 +208,7 @@ fn start(settings: Settings, flow: &str) -> Result<&'static Node> {
         }
     });
     let flow = stoplog_versioned_flow::read_yaml("flow", flow, &registry)?;
-    let node = Box::leak(Box::new(Node::open(settings, registry, |_| {})?));
+    let node = Box::leak(Box::new(Arc::new(Node::open(settings, registry, |_| {})?)));
     node.apply(flow, ApplyOptions::default())?;
     node.resume();
     Ok(node)

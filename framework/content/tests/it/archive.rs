@@ -21,14 +21,14 @@ fn what_a_compaction_leaves_out_stays_in_the_archive_until_space_is_short() {
     node.store.set_archive_limits(AN_HOUR);
     let items = node.add_many(2000, KIB);
     let parked = node.keep_every(1000, &items);
-    node.settle();
+    while node.round().unwrap().again {}
     assert!(node.store.disk_bytes() as usize <= 8 * KIB);
     let missing = items.iter().filter(|item| past(&node, **item) != Some(item.bytes()));
     assert_eq!(missing.count(), 0);
 
     // The compacted pack follows under the same name, and must not replace the full one.
     node.release(&parked);
-    node.settle();
+    while node.round().unwrap().again {}
     assert!(items.iter().all(|item| past(&node, *item) == Some(item.bytes())));
 
     node.store.set_archive_limits(ArchiveLimits { keep_free: u64::MAX, ..AN_HOUR });
