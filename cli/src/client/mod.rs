@@ -149,10 +149,6 @@ impl Client {
         self.upload(Method::POST, path, "application/json", body.to_string())
     }
 
-    pub(crate) fn put(&self, path: &str, body: &Value) -> Result<Value> {
-        self.upload(Method::PUT, path, "application/json", body.to_string())
-    }
-
     /// Sends bytes, text or a file, and returns the JSON of the reply.
     pub(crate) fn upload(
         &self,
