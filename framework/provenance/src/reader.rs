@@ -16,6 +16,9 @@ use crate::segment::{Summary, find_blocks, read_frame, split_block};
 use crate::store::Shared;
 use crate::stream::{cut, first_characters};
 
+/// The blocks of a segment, and for each whether it is wanted.
+type Selection = (Vec<BlockInfo>, Vec<bool>);
+
 /// The blocks that are kept for their bases take at most this much.
 const CACHE_LEN: usize = 8 << 20;
 
@@ -65,10 +68,7 @@ impl<'a> SegmentReader<'a> {
         Ok(Some((reader, places)))
     }
 
-    fn read_index(
-        &self,
-        terms: &[Term],
-    ) -> Result<Option<(Vec<BlockInfo>, Vec<bool>)>, StorageError> {
+    fn read_index(&self, terms: &[Term]) -> Result<Option<Selection>, StorageError> {
         if self.summary.filters.is_none() {
             return Ok(None);
         }
