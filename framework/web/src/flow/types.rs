@@ -117,8 +117,7 @@ fn clear(call: &Call, kind: Kind, id: &str) -> Plain {
 macro_rules! configurable {
     ($kind:ident, $tag:literal, $describe:ident $descriptors:literal, $show:ident $state:literal, $clear:ident $clearing:literal) => {
         /// Describes one property, which need not be set.
-        #[utoipa::path(get, path = $descriptors, tag = $tag, params(("id" = String, Path), Property),
-                                            responses((status = 200, body = Value)))]
+        #[utoipa::path(get, path = $descriptors, tag = $tag, params(("id" = String, Path), Property), responses((status = 200, body = Value)))]
         async fn $describe(
             call: Call,
             Path(id): Path<String>,
@@ -128,15 +127,13 @@ macro_rules! configurable {
         }
 
         /// Shows the first 500 keys of its state.
-        #[utoipa::path(get, path = $state, tag = $tag, params(("id" = String, Path)),
-                                            responses((status = 200, body = Value)))]
+        #[utoipa::path(get, path = $state, tag = $tag, params(("id" = String, Path)), responses((status = 200, body = Value)))]
         async fn $show(call: Call, Path(id): Path<String>) -> Plain {
             call.read(move |scene| state(scene, Kind::$kind, &id)).await
         }
 
         /// Clears the state of one that is at rest.
-        #[utoipa::path(post, path = $clearing, tag = $tag, params(("id" = String, Path)),
-                                            responses((status = 200, body = Value)))]
+        #[utoipa::path(post, path = $clearing, tag = $tag, params(("id" = String, Path)), responses((status = 200, body = Value)))]
         async fn $clear(call: Call, Path(id): Path<String>) -> Plain {
             call.edit(move |call| clear(call, Kind::$kind, &id)).await
         }
