@@ -1,6 +1,6 @@
 //! The provenance that a node should have.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use stoplog_api::FlowFile;
 use stoplog_provenance::{EventType, ProvenanceStore, Query};
 
@@ -40,8 +40,8 @@ impl Events {
         self.sum = self.sum.wrapping_add(mix((at, kind, before, after)));
     }
 
-    /// What a store has; `None` if it has counted a gap. No id may be missing otherwise.
-    pub(super) fn observe(store: &ProvenanceStore) -> Result<Option<Self>> {
+    /// What a store has; whether it has counted a gap; and whether events are missing beyond that.
+    pub(super) fn observe(store: &ProvenanceStore) -> Result<(Self, bool, bool)> {
         let (mut events, mut ids, mut rest) = (Self::default(), 0, Some(0..u64::MAX));
         while let Some(unread) = rest {
             let page = store.search(&Query { ids: unread, ..Query::default() })?;
@@ -53,10 +53,7 @@ impl Events {
             }
         }
         let stats = store.stats();
-        ensure!(
-            ids + stats.lost_events >= stats.next_id,
-            "events are missing with no gap: {stats:?}"
-        );
-        Ok((stats.lost_events == 0).then_some(events))
+        let (has_gap, has_shed) = (stats.lost_events > 0, ids + stats.lost_events < stats.next_id);
+        Ok((if has_gap || has_shed { Self::default() } else { events }, has_gap, has_shed))
     }
 }

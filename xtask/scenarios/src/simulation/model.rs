@@ -25,6 +25,8 @@ pub(super) struct State {
     pub(super) events: Events,
     /// Whether provenance has counted a gap, so that `events` is not known.
     pub(super) has_gap: bool,
+    /// Whether events are missing that no gap counts.
+    pub(super) has_shed: bool,
 }
 
 /// A FlowFile without its `uuid`, which the engine chooses.
@@ -87,11 +89,19 @@ pub(super) struct History {
     pub(super) files: Vec<Arc<str>>,
     /// Whether an operation of the provenance repository, or a read in a recovery, has ever failed.
     pub(super) may_have_gap: bool,
+    /// Whether provenance has found its volume full, at which it gives up its oldest events.
+    pub(super) may_have_shed: bool,
 }
 
 impl Default for History {
     fn default() -> Self {
-        Self { states: vec![Arc::default()], current: 0, files: Vec::new(), may_have_gap: false }
+        Self {
+            states: vec![Arc::default()],
+            current: 0,
+            files: Vec::new(),
+            may_have_gap: false,
+            may_have_shed: false,
+        }
     }
 }
 
@@ -116,9 +126,16 @@ impl History {
     /// makes none durable. What a power cut has left, no second one may change.
     pub(super) fn after_crash(&self, found: State, power_was_cut: bool) -> Result<Self> {
         let first = if power_was_cut { 0 } else { self.current };
-        let is_found = |state: &Arc<State>| match found.has_gap && self.may_have_gap {
+        anyhow::ensure!(self.may_have_shed || !found.has_shed, "events are missing with no gap");
+        let is_excused = found.has_shed || found.has_gap && self.may_have_gap;
+        let is_found = |state: &Arc<State>| match is_excused {
             true => {
-                State { events: state.events, has_gap: state.has_gap, ..found.clone() } == **state
+                State {
+                    events: state.events,
+                    has_gap: state.has_gap,
+                    has_shed: state.has_shed,
+                    ..found.clone()
+                } == **state
             }
             false => **state == found,
         };

@@ -220,8 +220,7 @@ impl TestNode {
             }
             files.extend(take_all(&mut *self.context("PutFile").new_session(), "Put")?);
         }
-        let events = Events::observe(self.node().provenance())?;
-        (state.events, state.has_gap) = (events.unwrap_or_default(), events.is_none());
+        (state.events, state.has_gap, state.has_shed) = Events::observe(self.node().provenance())?;
         ensure!(status.lost == 0, "swapped FlowFiles are lost");
         ensure!(uuids.len() as u64 == status.flowfiles(), "a FlowFile is doubled or astray");
         Ok((state, files))

@@ -132,8 +132,13 @@ impl Recording {
                 .push(format!("{:?} for {kind:?} of {path:?} in step {step}", trouble.verdict));
             self.faults.dedup();
             let is_retelling = step == 0 && !kind.changes_disk();
-            self.history.may_have_gap |=
-                is_retelling || path.starts_with("/data/provenance_repository");
+            let is_own = path.starts_with("/data/provenance_repository");
+            self.history.may_have_gap |= is_retelling || is_own;
+            self.history.may_have_shed |= is_own
+                && matches!(
+                    trouble.verdict,
+                    Verdict::Fail(Fault::NoSpace) | Verdict::PartialWrite(_, Fault::NoSpace)
+                );
             trouble.verdict
         } else if site.is_some() && site == without {
             Verdict::Ignore

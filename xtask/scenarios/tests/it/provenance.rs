@@ -313,7 +313,7 @@ fn a_hung_provenance_disk_costs_a_counted_gap_and_not_the_flow() {
         Verdict::Proceed
     });
     rig.feed("In", (0..2000).map(|number| Item::new(number).padded(5000)));
-    assert!(rig.node().status().provenance.next_id == 2000);
+    assert_eq!(rig.node().provenance().stats().next_id, 2000);
     let image = rig.disk.power_cut(Survival::Nothing);
     hangs.store(false, SeqCst);
     rig.move_to(image);
