@@ -61,11 +61,12 @@ impl Memory {
     }
 
     /// How much should be evicted now. Eviction starts short of the budget, which leaves room for
-    /// what is being written, and goes well below it, so that it makes batches of a useful size.
+    /// what is being written and for what the allocator holds back, and goes well below it, so that
+    /// it makes batches of a useful size.
     #[inline]
     pub(crate) fn excess(&self, can_write: bool) -> Option<usize> {
         let staying = self.used().saturating_sub(self.writing());
-        if staying <= self.budget / 8 * 7 {
+        if staying <= self.budget / 4 * 3 {
             return None;
         }
         let read_ahead = self.read_ahead.load(Relaxed);
@@ -74,7 +75,7 @@ impl Memory {
             true => read_ahead + self.resident.load(Relaxed) > self.budget / 64,
             false => read_ahead > self.read_ahead_limit(),
         };
-        worthwhile.then(|| staying - self.budget / 4 * 3)
+        worthwhile.then(|| staying - self.budget / 8 * 5)
     }
 
     /// Whether producers should let the writing catch up.
