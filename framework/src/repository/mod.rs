@@ -172,15 +172,20 @@ impl Repository {
             });
         }
         let steps = transaction.steps.take();
+        let has_steps = steps.is_some();
         let position = self.stores.write(transaction, |transaction| {
             if transaction.has_new_content {
                 content.flush()?;
             }
             let durability = stoplog_repository_wal::Durability::ProcessCrash;
-            Ok(wal.commit_with(&mut transaction.commit, durability)?)
+            let position = wal.commit_with(&mut transaction.commit, durability)?;
+            // Before any further write, which may wait for a checkpoint that waits for these.
+            if let Some(steps) = steps {
+                provenance.record(transaction.commit.first_side_record(), steps);
+            }
+            Ok(position)
         })?;
-        if let Some(steps) = steps {
-            provenance.record(transaction.commit.first_side_record(), steps);
+        if has_steps {
             // Here, while the caller is still charged for the FlowFiles that the steps keep alive.
             provenance.wait_for_room();
         }
