@@ -305,10 +305,12 @@ fn a_hung_provenance_disk_costs_a_counted_gap_and_not_the_flow() {
     rig.set("nifi.flowfile.repository.checkpoint.max.journal.size", "1 MB");
     rig.start(FLOW);
     let (hangs, directory) = (Arc::new(AtomicBool::new(true)), rig.settings.provenance_path());
-    let still_hangs = Arc::clone(&hangs);
+    let (still_hangs, test) = (Arc::clone(&hangs), std::thread::current().id());
     rig.disk.set_hook(move |operation| {
+        // The rig asks for the node's status, which measures every volume.
+        let is_status = operation.kind == OpKind::Inspect && std::thread::current().id() == test;
         eventually("the disk is back", || {
-            !operation.path.starts_with(&directory) || !still_hangs.load(SeqCst)
+            is_status || !operation.path.starts_with(&directory) || !still_hangs.load(SeqCst)
         });
         Verdict::Proceed
     });
