@@ -104,7 +104,7 @@ impl dyn ComponentContext + '_ {
         parsed.map(Some).map_err(|cause| ProcessError::property(name, cause))
     }
 
-    /// Like [`parse`](Self::parse), for a property that must have a value.
+    /// Like `parse`, for a property that must have a value.
     pub fn parse_required<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T, ProcessError> {
         let parsed = self.required(name)?.evaluate(None)?.parse();
         parsed.map_err(|cause| ProcessError::property(name, cause))

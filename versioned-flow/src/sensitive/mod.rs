@@ -214,7 +214,7 @@ pub(crate) fn is_one_reference(value: &str) -> bool {
 
 /// Hand-written and MiNiFi flows do not say which properties of an unknown type are sensitive.
 fn names_a_password(name: &str) -> bool {
-    const ENDINGS: [&str; 11] = [
+    const ENDINGS: [&str; 10] = [
         "password",
         "passwd",
         "passphrase",
@@ -225,7 +225,6 @@ fn names_a_password(name: &str) -> bool {
         "accountkey",
         "apikey",
         "privatekey",
-        "connectionstring",
     ];
     let letters = name.chars().filter(char::is_ascii_alphabetic);
     let name = String::from_iter(letters).to_ascii_lowercase();

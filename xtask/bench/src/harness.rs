@@ -28,10 +28,12 @@ impl Contender {
     }
 }
 
+type Judge = dyn Fn(&Results) -> Vec<Verdict>;
+
 pub struct Benchmark {
     pub name: String,
     pub contenders: Vec<Contender>,
-    pub judge: Box<dyn Fn(&Results) -> Vec<Verdict>>,
+    pub judge: Box<Judge>,
 }
 
 pub struct Verdict {
