@@ -18,6 +18,10 @@ pub enum ProcessError {
     /// A FlowFile is over a size limit.
     #[error(transparent)]
     TooLarge(#[from] TooLarge),
+    /// The work on a FlowFile is over some other limit. As with [`TooLarge`](Self::TooLarge),
+    /// trying again cannot help, so the engine sends it to `failure` or to the dead letters.
+    #[error("{0}")]
+    OverLimit(String),
     /// Reading or writing a stream failed.
     #[error(transparent)]
     Io(io::Error),

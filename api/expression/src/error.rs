@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use stoplog_api::ProcessError;
+
 use crate::limits::{MAX_LENGTH, MAX_NESTING, MAX_PATTERN_MEMORY, MAX_RESULT};
 
 /// Why a property value is not valid Expression Language, and where.
@@ -81,6 +83,15 @@ pub enum EvaluationError {
     TooMuchWork,
     #[error("an expression in a sensitive parameter failed")]
     Sensitive,
+}
+
+impl EvaluationError {
+    /// This error in the property `name`, as a processor reports it.
+    pub fn in_property(self, name: &str) -> ProcessError {
+        let is_final = matches!(self, Self::TooLarge | Self::TooMuchWork);
+        let error = ProcessError::property(name, self);
+        if is_final { ProcessError::OverLimit(error.to_string()) } else { error }
+    }
 }
 
 /// An [`EvaluationError`] on its way up. It is boxed to keep results small.

@@ -53,7 +53,7 @@ impl PropertyValue for Compiled {
     }
 
     fn evaluate<'a>(&'a self, of: Option<&'a FlowFile>) -> Result<Cow<'a, str>, ProcessError> {
-        self.template.evaluate(of).map_err(|cause| ProcessError::property(&self.name, cause))
+        self.template.evaluate(of).map_err(|cause| cause.in_property(&self.name))
     }
 }
 

@@ -113,7 +113,7 @@ impl PropertyValue for Expression {
         &'a self,
         flowfile: Option<&'a FlowFile>,
     ) -> Result<Cow<'a, str>, ProcessError> {
-        self.template.evaluate(flowfile).map_err(|cause| ProcessError::property(&self.name, cause))
+        self.template.evaluate(flowfile).map_err(|cause| cause.in_property(&self.name))
     }
 }
 

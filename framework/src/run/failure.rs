@@ -81,7 +81,7 @@ impl Run {
             }
             (_, None) => Remedy::Pause(self.config.yield_duration),
             _ if count > 1 => Remedy::SingleOut,
-            (Failure::Error(TooLarge(_)), _) => {
+            (Failure::Error(TooLarge(_) | OverLimit(_)), _) => {
                 Remedy::Divert { relationship: self.failure_route() }
             }
             (Failure::Error(Damaged(_)), _) => Remedy::Divert { relationship: None },

@@ -79,13 +79,17 @@ pub(crate) fn uuid(flowfile: &FlowFile) -> &str {
     flowfile.attribute(FlowFile::UUID).unwrap_or_default()
 }
 
-/// Penalizes and requeues one FlowFile, where an error would do so to its whole batch.
+/// Penalizes and requeues one FlowFile, where an error would do so to its whole batch. If no
+/// later try could help, the error is left to the engine, which takes the FlowFile out of the way.
 pub(crate) fn try_later(
     context: &dyn ComponentContext,
     session: &mut dyn ProcessSession,
     mut flowfile: FlowFile,
-    cause: &ProcessError,
+    cause: ProcessError,
 ) -> Result<(), ProcessError> {
+    if matches!(cause, ProcessError::TooLarge(_) | ProcessError::OverLimit(_)) {
+        return Err(cause);
+    }
     let (uuid, cause) = (uuid(&flowfile), Escaped(cause));
     context.log(LogLevel::Error, &format_args!("FlowFile {uuid} will be tried again: {cause}"));
     session.penalize(&mut flowfile);
@@ -99,7 +103,7 @@ pub(crate) fn evaluate<'a>(
     flowfile: Option<&'a FlowFile>,
 ) -> Result<std::borrow::Cow<'a, str>, ProcessError> {
     value.evaluate(flowfile).map_err(|cause| match cause {
-        ProcessError::Property { .. } => cause,
+        ProcessError::Property { .. } | ProcessError::OverLimit(_) => cause,
         cause => ProcessError::property(name, cause),
     })
 }

@@ -128,7 +128,7 @@ impl Processor for LogAttribute {
             let prefix = match prefix.transpose() {
                 Ok(prefix) => prefix.unwrap_or_default(),
                 Err(cause) => {
-                    try_later(&*self.context, session, flowfile, &cause)?;
+                    try_later(&*self.context, session, flowfile, cause)?;
                     continue;
                 }
             };

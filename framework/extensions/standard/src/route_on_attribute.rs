@@ -138,7 +138,7 @@ impl Processor for RouteOnAttribute {
                     }
                     send(session, flowfile, last)?;
                 }
-                Err(cause) => try_later(&*self.context, session, flowfile, &cause)?,
+                Err(cause) => try_later(&*self.context, session, flowfile, cause)?,
             }
         }
         Ok(())

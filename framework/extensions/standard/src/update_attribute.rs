@@ -129,7 +129,7 @@ impl Processor for UpdateAttribute {
         let mut changes = Changes::default();
         for mut flowfile in session.get_batch(ATTRIBUTE_BATCH)? {
             if let Err(cause) = self.plan(&flowfile, &mut changes) {
-                try_later(&*self.context, session, flowfile, &cause)?;
+                try_later(&*self.context, session, flowfile, cause)?;
                 continue;
             }
             let text = |range: &Range<usize>| &changes.text[range.clone()];

@@ -53,6 +53,14 @@ fn an_update_past_the_size_limit_is_left_to_the_engine() {
 }
 
 #[test]
+fn a_result_that_can_never_fit_is_left_to_the_engine() {
+    let runner = start("UpdateAttribute", &[("a", "${a:repeat(20000)}")]);
+    runner.enqueue(&[("a", &"x".repeat(1000))], b"");
+    let Err(ProcessError::OverLimit(reason)) = runner.trigger() else { panic!("it was put back") };
+    assert_eq!(reason, "property 'a': the result would be larger than 16 MB");
+}
+
+#[test]
 fn state_is_refused_and_former_names_are_not_attributes() {
     let stateful = [("Store State", "Store state locally")];
     assert_says(&refusal("UpdateAttribute", &stateful), "keeps no state");
