@@ -185,6 +185,9 @@ pub struct ProcessorDescriptor {
     pub supports_batching: bool,
     /// Whether only one task may run at a time, whatever the flow asks for.
     pub serial: bool,
+    /// Whether choosing a relationship is its job. Provenance then records a ROUTE, even where it
+    /// also notes its choice in an attribute.
+    pub routes: bool,
     /// Starts one.
     pub start: Arc<ProcessorFactory>,
 }

@@ -26,6 +26,7 @@
 //!     activation: Activation::Input,
 //!     supports_batching: true,
 //!     serial: false,
+//!     routes: false,
 //!     start: Arc::new(|_| Ok(Box::new(Stamp))),
 //! };
 //! let runner = TestRunner::start(&descriptor, &[])?;

@@ -26,6 +26,7 @@ pub(crate) struct RunConfig {
     pub(crate) yield_duration: Duration,
     /// Each one's name, and whether it is auto-terminated.
     pub(crate) relationships: Vec<(String, bool)>,
+    pub(crate) routes: bool,
     pub(crate) retry: Option<RetryPolicy>,
     /// Whether it stops after one trigger, or as soon as it cannot have one.
     pub(crate) once: bool,
@@ -85,6 +86,7 @@ impl RunConfig {
             penalty: processor.penalty_duration.duration(),
             yield_duration: processor.yield_duration.duration(),
             relationships,
+            routes: descriptor.routes,
             once: false,
             retry: (!retried.is_empty()).then(|| RetryPolicy {
                 relationships: retried,
@@ -109,6 +111,7 @@ impl RunConfig {
             penalty: defaults.penalty_duration.duration(),
             yield_duration: defaults.yield_duration.duration(),
             relationships: vec![(String::new(), false)],
+            routes: false,
             retry: None,
             once: false,
             redactor: Redactor::default(),

@@ -216,7 +216,8 @@ impl Writer<'_> {
             flowfiles.sort_by_key(|flowfile| flowfile.placement.index);
         }
         let (place, can_route) = (&self.wiring.place, self.run.config.relationships.len() > 1);
-        Chronicle { place, now: self.now, can_route, outcomes, copies }
+        let is_router = can_route && self.run.config.routes;
+        Chronicle { place, now: self.now, can_route, is_router, outcomes, copies }
             .write(work, self.transaction);
         Ok(())
     }

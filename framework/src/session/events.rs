@@ -19,6 +19,8 @@ pub(super) struct Chronicle<'a> {
     pub(super) now: Millis,
     /// Whether the component has more than one relationship to choose from.
     pub(super) can_route: bool,
+    /// A router notes its choice in an attribute, and is known by its ROUTE events.
+    pub(super) is_router: bool,
     /// By place in the session's records.
     pub(super) outcomes: Vec<Outcome<'a>>,
     /// The copies for a relationship's further connections, each with its original's place.
@@ -148,15 +150,13 @@ impl Chronicle<'_> {
             Birth::Joined => return None,
             Birth::Taken(input) => (&input.flowfile, &outcome.flowfile),
         };
-        // NiFi's routers note their choice in an attribute, and are known by their ROUTE events.
-        let is_router = || self.can_route && self.place.component.type_name.starts_with("Route");
         if outcome.fate == Fate::DeadLetter {
             Some(EventType::Route)
         } else if taken.content != left.content && !has_reported(Transit::Fetch) {
             Some(EventType::ContentModified)
         } else if !reports.is_empty() {
             None
-        } else if !taken.attributes.is_clone_of(&left.attributes) && !is_router() {
+        } else if !taken.attributes.is_clone_of(&left.attributes) && !self.is_router {
             Some(EventType::AttributesModified)
         } else {
             let is_routed = self.can_route && outcome.is_stored && outcome.fate != Fate::Requeue;

@@ -46,6 +46,7 @@ pub(crate) fn registry() -> ExtensionRegistry {
         activation,
         supports_batching: false,
         serial: false,
+        routes: false,
         start: Arc::new(|_| Err(ProcessError::Failed("only described".into()))),
     };
     let service = |type_name, declared, provides| ServiceDescriptor {

@@ -267,6 +267,7 @@ fn add(
         activation,
         supports_batching: true,
         serial: false,
+        routes: false,
         start: Arc::new(move |_| Ok(Box::new(Scripted(Arc::clone(&trigger))))),
     });
 }

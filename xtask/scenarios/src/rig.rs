@@ -107,6 +107,7 @@ impl Rig {
             activation,
             supports_batching: false,
             serial: false,
+            routes: false,
             start: Arc::new(move |context| {
                 contexts.lock().insert(context.identifier().to_owned(), Arc::clone(&context));
                 Ok(Box::new(Scripted(context, Arc::clone(&trigger), Arc::clone(&contexts))))

@@ -28,6 +28,7 @@ fn trigger(work: Work) -> (TestRunner, Outcome) {
         activation: Activation::Input,
         supports_batching: false,
         serial: false,
+        routes: false,
         start: Arc::new(move |context| Ok(Box::new(Doing(context, work)))),
     };
     let limits = SizeLimits { attributes: 200, total: Some(300), ..SizeLimits::default() };

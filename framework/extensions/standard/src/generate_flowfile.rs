@@ -53,6 +53,7 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
         activation: Activation::Generate,
         supports_batching: true,
         serial: false,
+        routes: false,
         start: Arc::new(|context| Ok(Box::new(GenerateFlowFile::start(&*context)?))),
     }
 }

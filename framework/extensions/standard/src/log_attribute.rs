@@ -63,6 +63,7 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
         activation: Activation::Input,
         supports_batching: true,
         serial: false,
+        routes: false,
         start: Arc::new(|context| Ok(Box::new(LogAttribute::start(context)?))),
     }
 }

@@ -40,6 +40,7 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
         activation: Activation::Input,
         supports_batching: true,
         serial: false,
+        routes: true,
         start: Arc::new(|context| Ok(Box::new(RouteOnAttribute::start(context)?))),
     }
 }

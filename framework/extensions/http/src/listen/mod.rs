@@ -51,6 +51,7 @@ pub(crate) fn descriptor(limits: ListenLimits) -> ProcessorDescriptor {
         activation: Activation::Listen,
         supports_batching: false,
         serial: false,
+        routes: false,
         start: Arc::new(move |context| {
             Ok(Box::new(ListenHttp(Mutex::new(Some(Server::start(context, limits)?)))))
         }),

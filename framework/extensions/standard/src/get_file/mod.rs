@@ -35,6 +35,7 @@ pub(crate) fn descriptor(disk: Disk) -> ProcessorDescriptor {
         activation: Activation::Poll,
         supports_batching: false,
         serial: true,
+        routes: false,
         start: Arc::new(move |context| {
             Ok(Box::new(Serial(Mutex::new(GetFile::start(context, disk.clone())?))))
         }),

@@ -47,6 +47,7 @@ pub(crate) fn descriptor(disk: Disk) -> ProcessorDescriptor {
         activation: Activation::Input,
         supports_batching: false,
         serial: false,
+        routes: false,
         start: Arc::new(move |context| Ok(Box::new(PutFile::start(context, disk.clone())?))),
     }
 }

@@ -63,6 +63,7 @@ fn rig_with_clients() -> (Rig, Logins) {
         activation: Activation::Listen,
         supports_batching: false,
         serial: false,
+        routes: false,
         start: Arc::new(move |context| {
             let values = ["Host", "Password"].into_iter().filter_map(|name| context.property(name));
             let values = Vec::from_iter(values.map(|it| it.evaluate(None).unwrap().into_owned()));

@@ -90,6 +90,7 @@ impl Site {
             activation: Activation::Poll,
             supports_batching: false,
             serial: false,
+            routes: false,
             start: Arc::new(move |context| Ok(Box::new(Part::start(&*context, &of_clients)?))),
         });
         rig.registry.add_service(ServiceDescriptor {
