@@ -7,7 +7,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{FlowFile, ProcessError, ProcessSession, SizeLimits};
+use crate::{FlowFile, Millis, ProcessError, ProcessSession, SizeLimits};
 
 /// A running processor. It is created when the processor starts and dropped when it stops.
 pub trait Processor: Send + Sync {
@@ -52,14 +52,76 @@ impl Debug for ServiceHandle {
     }
 }
 
+/// Finds a value by its name.
+pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<Cow<'a, str>>;
+
+/// What an expression can read.
+#[derive(Clone, Copy, Default)]
+pub struct Subject<'a> {
+    /// The FlowFile whose attributes and properties the expression reads.
+    pub flowfile: Option<&'a FlowFile>,
+    /// Names and values that come before all others, such as `$1` or `field.value`.
+    pub values: &'a [(&'a str, &'a str)],
+    /// The component's state, for `getStateValue`. Without it that function gives null.
+    pub state: Option<Lookup<'a>>,
+}
+
+impl<'a> Subject<'a> {
+    /// A FlowFile and nothing more.
+    pub fn of(flowfile: &'a FlowFile) -> Self {
+        Self { flowfile: Some(flowfile), ..Self::default() }
+    }
+}
+
+impl Debug for Subject<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Subject").field("flowfile", &self.flowfile).finish_non_exhaustive()
+    }
+}
+
+/// A piece of a property's value.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ValuePart<'a> {
+    /// Text that the flow's author wrote.
+    Written(&'a str),
+    /// The result of an expression.
+    Evaluated(Cow<'a, str>),
+}
+
 /// A property's value, with any Expression Language in it compiled.
 pub trait PropertyValue: Send + Sync {
     /// The value, if it holds no expression.
     fn constant(&self) -> Option<&str>;
 
     /// The value for one FlowFile, or for none.
-    fn evaluate<'a>(&'a self, flowfile: Option<&'a FlowFile>)
-    -> Result<Cow<'a, str>, ProcessError>;
+    fn evaluate<'a>(
+        &'a self,
+        flowfile: Option<&'a FlowFile>,
+    ) -> Result<Cow<'a, str>, ProcessError> {
+        self.evaluate_in(Subject { flowfile, ..Subject::default() })
+    }
+
+    /// Like [`evaluate`](Self::evaluate), with further values or with state.
+    fn evaluate_in<'a>(&'a self, subject: Subject<'a>) -> Result<Cow<'a, str>, ProcessError>;
+
+    /// The value in pieces, for a processor to which the author's text is syntax, such as a
+    /// pattern or a list of arguments, while what expressions give is only data.
+    fn parts<'a>(&'a self, subject: Subject<'a>) -> Result<Vec<ValuePart<'a>>, ProcessError>;
+}
+
+/// A value without expressions.
+impl PropertyValue for String {
+    fn constant(&self) -> Option<&str> {
+        Some(self)
+    }
+
+    fn evaluate_in<'a>(&'a self, _: Subject<'a>) -> Result<Cow<'a, str>, ProcessError> {
+        Ok(Cow::Borrowed(self))
+    }
+
+    fn parts<'a>(&'a self, _: Subject<'a>) -> Result<Vec<ValuePart<'a>>, ProcessError> {
+        Ok(vec![ValuePart::Written(self)])
+    }
 }
 
 /// How much a message matters to the operator.
@@ -84,11 +146,22 @@ pub trait ComponentContext: Send + Sync {
     /// The properties that the user added, with their names.
     fn dynamic_properties(&self) -> Vec<(String, Arc<dyn PropertyValue>)>;
 
+    /// The processor's [advanced rules](crate::DynamicProperties::rules), if it has any: their
+    /// text, and the expressions that its type found in that.
+    fn advanced_rules(&self) -> Option<(String, Vec<Arc<dyn PropertyValue>>)> {
+        None
+    }
+
     /// The service that a property refers to.
     fn service(&self, property: &str) -> Option<ServiceHandle>;
 
     /// Tells the operator something, under the component's name.
     fn log(&self, level: LogLevel, message: &dyn Display);
+
+    /// The text with the component's secrets hidden, as they are in its log.
+    fn redact(&self, text: &str) -> String {
+        text.to_owned()
+    }
 
     /// Like [`property`](Self::property), for one that must have a value.
     fn required(&self, name: &str) -> Result<Arc<dyn PropertyValue>, ProcessError> {
@@ -125,6 +198,13 @@ pub trait ProcessContext: ComponentContext {
 
     /// Has the processor left alone for this long.
     fn yield_for(&self, duration: Duration);
+
+    /// Has the processor triggered at this time even if it has no input. Any trigger clears the
+    /// request, and the node is not idle while one stands.
+    fn wake_at(&self, time: Millis);
+
+    /// The node's budget for metadata and state, in bytes, by which a processor sizes its state.
+    fn memory_budget(&self) -> u64;
 
     /// The node's limits on a FlowFile's size.
     fn size_limits(&self) -> SizeLimits;

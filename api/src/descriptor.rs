@@ -24,10 +24,19 @@ pub enum PropertyKind {
     OneOf(&'static [&'static str]),
     /// The name or identifier of a service that provides this interface.
     Service(&'static str),
+    /// The `Port` of a service in the flow that provides this interface. NiFi would connect to it;
+    /// here the component is given the service itself.
+    PortOf(&'static str),
     /// An option of NiFi's that Stoplog cannot honour, for this reason. Any value but the default
     /// makes the component invalid.
     Unsupported(&'static str),
 }
+
+/// Says what is wrong with a value that its [`PropertyKind`] allows.
+pub type ValueCheck = fn(&str) -> Result<(), String>;
+
+/// Lists the expressions in a processor's `annotationData`, or says what is wrong with it.
+pub type RulesReader = fn(&str) -> Result<Vec<String>, String>;
 
 /// One property of a processor or service.
 #[derive(Debug, Clone, Copy)]
@@ -48,6 +57,8 @@ pub struct PropertyDescriptor {
     pub expressions: bool,
     /// Whether its value is a secret.
     pub sensitive: bool,
+    /// Judges a value that holds no expression, when the flow is validated.
+    pub check: Option<ValueCheck>,
 }
 
 impl PropertyDescriptor {
@@ -62,6 +73,7 @@ impl PropertyDescriptor {
             required: false,
             expressions: false,
             sensitive: false,
+            check: None,
         }
     }
 
@@ -90,25 +102,41 @@ impl PropertyDescriptor {
         Self { sensitive: true, ..self }
     }
 
+    /// Sets [`check`](Self::check).
+    pub const fn checked(self, check: ValueCheck) -> Self {
+        Self { check: Some(check), ..self }
+    }
+
     /// Whether a flow may use `name` for this property.
     pub fn is_named(&self, name: &str) -> bool {
         self.name == name || self.former_names.contains(&name)
     }
 }
 
-/// What the properties that a user adds mean. Their values may hold expressions.
+/// What the properties that a user adds mean.
 #[derive(Debug, Clone, Copy)]
 pub struct DynamicProperties {
     /// What each one does.
     pub description: &'static str,
     /// Whether the type keeps one that is marked sensitive out of attributes, content and logs.
     pub may_be_sensitive: bool,
+    /// Whether `${…}` in their values is evaluated.
+    pub expressions: bool,
+    /// See [`PropertyDescriptor::check`].
+    pub check: Option<ValueCheck>,
+    /// For a type that takes more of them, with conditions, from NiFi's advanced editor.
+    pub rules: Option<RulesReader>,
 }
 
 impl DynamicProperties {
-    /// Properties that cannot be sensitive.
+    /// Properties that may hold expressions and cannot be sensitive.
     pub const fn new(description: &'static str) -> Self {
-        Self { description, may_be_sensitive: false }
+        Self { description, may_be_sensitive: false, expressions: true, check: None, rules: None }
+    }
+
+    /// Properties in a language of their own, which `check` judges, and without expressions.
+    pub const fn checked(description: &'static str, check: ValueCheck) -> Self {
+        Self { expressions: false, check: Some(check), ..Self::new(description) }
     }
 }
 
@@ -122,6 +150,22 @@ pub struct Properties {
 }
 
 impl Properties {
+    /// How a property that the user added is read.
+    pub fn added(&self) -> PropertyDescriptor {
+        let it = self.dynamic.unwrap_or(DynamicProperties::new(""));
+        PropertyDescriptor {
+            sensitive: it.may_be_sensitive,
+            expressions: it.expressions,
+            check: it.check,
+            ..PropertyDescriptor::new("", PropertyKind::Text, it.description)
+        }
+    }
+
+    /// The expressions in a processor's `annotationData`; `None` if the type takes no rules.
+    pub fn rule_expressions(&self, annotation_data: &str) -> Option<Result<Vec<String>, String>> {
+        Some(self.dynamic?.rules?(annotation_data))
+    }
+
     /// The declared property with this current or former name.
     pub fn find(&self, name: &str) -> Option<&'static PropertyDescriptor> {
         self.declared.iter().find(|property| property.is_named(name))

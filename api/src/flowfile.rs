@@ -1,10 +1,10 @@
 //! The FlowFile and its stored form.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use crate::codec::{DecodeError, Decoder, Encode};
-use crate::{Attributes, Millis};
+use crate::{Attributes, Millis, ProcessError};
 
 /// One immutable item in the content repository. Clones of a FlowFile share it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -97,6 +97,19 @@ impl FlowFile {
     #[inline]
     pub fn size(&self) -> u64 {
         self.content.map_or(0, |content| content.size)
+    }
+
+    /// A part of the content, for an engine to share or to read; `None` if the part is empty.
+    pub fn content_part(&self, range: Range<u64>) -> Result<Option<ContentRange>, ProcessError> {
+        let size = self.size();
+        if range.start > range.end || range.end > size {
+            return Err(ProcessError::Misuse(format!("{range:?} is not within {size} bytes")));
+        }
+        Ok(self.content.filter(|_| !range.is_empty()).map(|whole| ContentRange {
+            start: whole.start + range.start,
+            size: range.end - range.start,
+            ..whole
+        }))
     }
 
     /// An estimate of the heap that this FlowFile keeps alive: the record's overhead plus the

@@ -27,11 +27,13 @@ mod units;
 
 pub use attributes::Attributes;
 pub use context::{
-    ComponentContext, LogLevel, ProcessContext, Processor, PropertyValue, Service, ServiceHandle,
+    ComponentContext, LogLevel, Lookup, ProcessContext, Processor, PropertyValue, Service,
+    ServiceHandle, Subject, ValuePart,
 };
 pub use descriptor::{
     Activation, DynamicProperties, ProcessorDescriptor, ProcessorFactory, Properties,
-    PropertyDescriptor, PropertyKind, RelationshipDescriptor, ServiceDescriptor, ServiceFactory,
+    PropertyDescriptor, PropertyKind, RelationshipDescriptor, RulesReader, ServiceDescriptor,
+    ServiceFactory, ValueCheck,
 };
 pub use error::ProcessError;
 pub use flowfile::{ContentClaim, ContentRange, FlowFile, FlowFileRecord, Placement};

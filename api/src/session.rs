@@ -3,7 +3,7 @@
 use std::io::{BufRead, Write};
 use std::ops::Range;
 
-use crate::{ContentRange, FlowFile, ProcessError, ServiceHandle};
+use crate::{ContentRange, FlowFile, Millis, ProcessError, ServiceHandle};
 
 /// Called exactly once: with `Ok` when a commit would survive a power cut, or with the reason
 /// why it never will. It may run on the thread that syncs the journal, so it must not block.
@@ -50,6 +50,17 @@ pub trait ProcessSession: Send {
     /// Takes up to `max` FlowFiles: fewer if their attributes are large, but one if any is ready.
     fn get_batch(&mut self, max: usize) -> Result<Vec<FlowFile>, ProcessError>;
 
+    /// Takes up to `max` FlowFiles for the processor to keep between triggers, outside any
+    /// session. They stay in their connections, without counting towards back pressure, until a
+    /// session [resumes](Self::resume) them, and return to their places when the processor stops.
+    fn hold_batch(&mut self, max: usize) -> Result<Vec<FlowFile>, ProcessError>;
+
+    /// Whether the processor holds as much as the node allows, and must resume some.
+    fn holds_too_much(&self) -> bool;
+
+    /// Makes a held FlowFile part of this session, as if it had just been taken.
+    fn resume(&mut self, held: &FlowFile) -> Result<(), ProcessError>;
+
     /// Creates an empty FlowFile with these attributes, a new `uuid`, and a `filename` and `path`
     /// unless they are given. Of two attributes with one name, the later holds.
     fn create(&mut self, attributes: &[(&str, &str)]) -> Result<FlowFile, ProcessError>;
@@ -74,7 +85,16 @@ pub trait ProcessSession: Send {
     }
 
     /// Streams the content. Each block is verified before any of it is handed out.
-    fn read(&mut self, flowfile: &FlowFile) -> Result<Box<dyn BufRead + Send>, ProcessError>;
+    fn read(&mut self, flowfile: &FlowFile) -> Result<Box<dyn BufRead + Send>, ProcessError> {
+        self.read_range(flowfile, 0..flowfile.size())
+    }
+
+    /// Streams a part of the content.
+    fn read_range(
+        &mut self,
+        flowfile: &FlowFile,
+        range: Range<u64>,
+    ) -> Result<Box<dyn BufRead + Send>, ProcessError>;
 
     /// Begins new content. The writer does not borrow the session, so several can be open.
     fn new_content(&mut self) -> Result<Box<dyn ContentWriter>, ProcessError>;
@@ -114,11 +134,17 @@ pub trait ProcessSession: Send {
     /// Hides the FlowFile in its next queue for the processor's penalty duration.
     fn penalize(&mut self, flowfile: &mut FlowFile);
 
+    /// Hides the FlowFile in its next queue until this time.
+    fn hide_until(&mut self, flowfile: &mut FlowFile, time: Millis);
+
     /// Sends the FlowFile to a relationship. FlowFiles are queued in the order of these calls.
     fn transfer(&mut self, flowfile: FlowFile, relationship: &str) -> Result<(), ProcessError>;
 
     /// Returns a FlowFile that was taken from a queue to the end of that queue, with its changes.
     fn requeue(&mut self, flowfile: FlowFile) -> Result<(), ProcessError>;
+
+    /// Like [`requeue`](Self::requeue), to the place that the FlowFile had.
+    fn put_back(&mut self, flowfile: FlowFile) -> Result<(), ProcessError>;
 
     /// Drops the FlowFile.
     fn remove(&mut self, flowfile: FlowFile) -> Result<(), ProcessError>;

@@ -26,6 +26,8 @@ pub(crate) struct Engine {
     pub(crate) connections: Mutex<BTreeMap<u32, Arc<Connection>>>,
     /// Counts commits, so that an observer can tell that nothing has moved.
     pub(crate) commits: AtomicU64,
+    /// The heap of the FlowFiles that processors keep between triggers.
+    pub(crate) held_heap: AtomicU64,
 }
 
 impl Engine {

@@ -48,7 +48,7 @@ pub(crate) enum Found<'a> {
 }
 
 impl<'a> Found<'a> {
-    fn among(candidates: &[&'a Component]) -> Self {
+    pub(crate) fn among(candidates: &[&'a Component]) -> Self {
         match candidates {
             [] => Self::Nothing,
             [one] => Self::One(one),

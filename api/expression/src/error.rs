@@ -87,7 +87,7 @@ pub enum EvaluationError {
 
 impl EvaluationError {
     /// This error in the property `name`, as a processor reports it.
-    pub fn in_property(self, name: &str) -> ProcessError {
+    pub(crate) fn in_property(self, name: &str) -> ProcessError {
         let is_final = matches!(self, Self::TooLarge | Self::TooMuchWork);
         let error = ProcessError::property(name, self);
         if is_final { ProcessError::OverLimit(error.to_string()) } else { error }

@@ -47,5 +47,5 @@ pub use parameters::{
     ParameterValue, Parameters, Variables, parameter_references, substitute_parameters,
 };
 pub use regex::{JavaMatch, JavaRegex, RegexError};
-pub use scope::{Context, Lookup};
+pub use stoplog_api::{Lookup, Subject as Context};
 pub use template::Template;

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
-use std::fmt;
 
 use stoplog_api::FlowFile;
 
@@ -10,26 +9,6 @@ use crate::environment;
 use crate::error::{EvaluationError, Outcome};
 use crate::parameters::Variables;
 use crate::value::Value;
-
-/// Finds a value by its name.
-pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<Cow<'a, str>>;
-
-/// What [`Template::evaluate_in`](crate::Template::evaluate_in) reads.
-#[derive(Clone, Copy, Default)]
-pub struct Context<'a> {
-    /// The FlowFile whose attributes and properties the expression reads.
-    pub flowfile: Option<&'a FlowFile>,
-    /// Names and values that come before all others, such as `$1` or `field.value`.
-    pub values: &'a [(&'a str, &'a str)],
-    /// The component's state, for `getStateValue`. Without it that function gives null.
-    pub state: Option<Lookup<'a>>,
-}
-
-impl fmt::Debug for Context<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Context").field("flowfile", &self.flowfile).finish_non_exhaustive()
-    }
-}
 
 /// A fact about a FlowFile that reads like an attribute, and hides one of the same name.
 #[derive(Clone, Copy)]

@@ -5,13 +5,13 @@ use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::sync::Arc;
 
-use stoplog_api::FlowFile;
+use stoplog_api::{FlowFile, ProcessError, PropertyValue, Subject as Context, ValuePart};
 
-use crate::error::{CompileError, EvaluationError};
-use crate::limits::MAX_WORK;
+use crate::error::{CompileError, EvaluationError, Outcome};
+use crate::limits::{MAX_WORK, check_size};
 use crate::parameters::{ParameterValue, Parameters, Variables};
 use crate::parser::{self, Compilation};
-use crate::scope::{Context, Scope};
+use crate::scope::Scope;
 use crate::tree::Node;
 
 /// A property value: text with any number of `${…}` expressions, compiled. Clones share it.
@@ -70,8 +70,44 @@ impl Template {
     /// Like [`evaluate`](Self::evaluate), with further values or with state.
     pub fn evaluate_in<'a>(
         &'a self,
-        Context { flowfile, values, state }: Context<'a>,
+        context: Context<'a>,
     ) -> Result<Cow<'a, str>, EvaluationError> {
+        self.in_scope(context, |scope| self.root.text_in(scope).map(Option::unwrap_or_default))
+    }
+
+    /// This template as the value of the property `name`, which its errors will mention.
+    pub fn into_property(self, name: &str) -> Arc<dyn PropertyValue> {
+        match self.constant() {
+            Some(text) => Arc::new(text.to_owned()),
+            None => Arc::new(Property { name: name.to_owned(), template: self }),
+        }
+    }
+
+    fn parts<'a>(&'a self, context: Context<'a>) -> Result<Vec<ValuePart<'a>>, EvaluationError> {
+        let nodes = match &*self.root {
+            Node::Concatenation(nodes) => nodes,
+            only => std::slice::from_ref(only),
+        };
+        self.in_scope(context, |scope| {
+            let mut size = 0;
+            let part = |node: &'a Node| match node.constant_text() {
+                Some(text) => Ok(ValuePart::Written(text)),
+                None => {
+                    let text = node.text_in(scope)?.unwrap_or_default();
+                    size += text.len();
+                    check_size(size).map(|()| ValuePart::Evaluated(text))
+                }
+            };
+            nodes.iter().map(part).collect()
+        })
+    }
+
+    #[inline]
+    fn in_scope<'a, T>(
+        &'a self,
+        Context { flowfile, values, state }: Context<'a>,
+        work: impl FnOnce(&Scope<'a, '_>) -> Outcome<T>,
+    ) -> Result<T, EvaluationError> {
         let scope = Scope {
             flowfile,
             values,
@@ -80,7 +116,26 @@ impl Template {
             work_left: &Cell::new(MAX_WORK),
             depth: 0,
         };
-        self.root.text_in(&scope).map(Option::unwrap_or_default).map_err(|failure| *failure.0)
+        work(&scope).map_err(|failure| *failure.0)
+    }
+}
+
+struct Property {
+    name: String,
+    template: Template,
+}
+
+impl PropertyValue for Property {
+    fn constant(&self) -> Option<&str> {
+        None
+    }
+
+    fn evaluate_in<'a>(&'a self, subject: Context<'a>) -> Result<Cow<'a, str>, ProcessError> {
+        self.template.evaluate_in(subject).map_err(|cause| cause.in_property(&self.name))
+    }
+
+    fn parts<'a>(&'a self, subject: Context<'a>) -> Result<Vec<ValuePart<'a>>, ProcessError> {
+        self.template.parts(subject).map_err(|cause| cause.in_property(&self.name))
     }
 }
 

@@ -1,119 +1,105 @@
 //! A processor's configuration and surroundings.
 
-use std::borrow::Cow;
 use std::fmt::Display;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use stoplog_api::{
-    ComponentContext, FlowFile, LogLevel, ProcessContext, ProcessError, ProcessSession,
-    ProcessorDescriptor, PropertyDescriptor, PropertyKind, PropertyValue, ServiceHandle,
-    SizeLimits,
+    ComponentContext, LogLevel, Millis, ProcessContext, ProcessError, ProcessSession, Properties,
+    PropertyDescriptor, PropertyKind, PropertyValue, ServiceHandle, SizeLimits,
 };
 use stoplog_expression::Template;
 
+use crate::Setup;
 use crate::node::Node;
 use crate::session::Session;
 
-type Values = Vec<(String, Arc<dyn PropertyValue>)>;
+type Value = Arc<dyn PropertyValue>;
+type Values = Vec<(String, Value)>;
 
 pub(crate) struct Context {
     pub(crate) node: Mutex<Node>,
     /// Signalled when the conditions change.
     pub(crate) changed: Condvar,
-    pub(crate) limits: SizeLimits,
+    pub(crate) setup: Setup,
     pub(crate) relationships: Vec<String>,
+    identifier: String,
     properties: &'static [PropertyDescriptor],
     declared: Values,
     dynamic: Values,
+    rules: Option<(String, Vec<Value>)>,
     this: Weak<Self>,
 }
 
-struct Literal(String);
-
-impl PropertyValue for Literal {
-    fn constant(&self) -> Option<&str> {
-        Some(&self.0)
-    }
-
-    fn evaluate<'a>(&'a self, _: Option<&'a FlowFile>) -> Result<Cow<'a, str>, ProcessError> {
-        Ok(Cow::Borrowed(&self.0))
-    }
-}
-
-struct Compiled {
-    name: String,
-    template: Template,
-}
-
-impl PropertyValue for Compiled {
-    fn constant(&self) -> Option<&str> {
-        self.template.constant()
-    }
-
-    fn evaluate<'a>(&'a self, of: Option<&'a FlowFile>) -> Result<Cow<'a, str>, ProcessError> {
-        self.template.evaluate(of).map_err(|cause| cause.in_property(&self.name))
-    }
-}
-
-fn template(name: &str, text: &str) -> Result<Arc<dyn PropertyValue>, ProcessError> {
+fn template(name: &str, text: &str) -> Result<Value, ProcessError> {
     let template = Template::compile(text).map_err(|cause| ProcessError::property(name, cause))?;
-    Ok(Arc::new(Compiled { name: name.to_owned(), template }))
+    Ok(template.into_property(name))
 }
 
 /// Refuses what a processor counts on never being given. It parses the other kinds itself.
-fn compile(
-    property: &PropertyDescriptor,
-    text: &str,
-) -> Result<Arc<dyn PropertyValue>, ProcessError> {
-    let refuse = |reason| Err(ProcessError::property(property.name, reason));
-    match property.kind {
+fn compile(name: &str, property: &PropertyDescriptor, text: &str) -> Result<Value, ProcessError> {
+    let refuse = |reason| Err(ProcessError::property(name, reason));
+    let value = match property.kind {
         PropertyKind::Unsupported(reason) if Some(text) != property.default => refuse(reason),
         PropertyKind::OneOf(values) if !values.contains(&text) => refuse("not an allowed value"),
-        _ if property.expressions => template(property.name, text),
+        _ if property.expressions => template(name, text),
         PropertyKind::Integer(least, most)
             if !text.parse().is_ok_and(|number| (least..=most).contains(&number)) =>
         {
             refuse("not a whole number in the allowed range")
         }
-        PropertyKind::Boolean => Ok(Arc::new(Literal(text.to_lowercase()))),
-        _ => Ok(Arc::new(Literal(text.to_owned()))),
+        PropertyKind::Boolean => Ok(Arc::new(text.to_lowercase()) as Value),
+        _ => Ok(Arc::new(text.to_owned()) as Value),
+    }?;
+    if let (Some(check), Some(text)) = (property.check, value.constant()) {
+        check(text).map_err(|reason| ProcessError::property(name, reason))?;
     }
+    Ok(value)
 }
 
 impl Context {
     pub(crate) fn new(
-        descriptor: &ProcessorDescriptor,
-        given: &[(&str, &str)],
-        limits: SizeLimits,
+        setup: &Setup,
+        identifier: &str,
+        (properties, given): (Properties, &[(&str, &str)]),
+        relationships: Vec<String>,
     ) -> Result<Arc<Self>, ProcessError> {
         let (mut declared, mut dynamic) = (Values::new(), Values::new());
-        for property in descriptor.properties.declared {
+        for property @ PropertyDescriptor { name, .. } in properties.declared {
             let set = given.iter().rfind(|(name, _)| property.is_named(name));
             match set.map(|(_, text)| *text).or(property.default) {
-                Some(text) => declared.push((property.name.to_owned(), compile(property, text)?)),
+                Some(text) => declared.push(((*name).to_owned(), compile(name, property, text)?)),
                 None if property.required => {
-                    return Err(ProcessError::property(property.name, "a value is required"));
+                    return Err(ProcessError::property(name, "a value is required"));
                 }
                 None => {}
             }
         }
-        for (name, text) in given.iter().filter(|set| descriptor.properties.find(set.0).is_none()) {
-            if descriptor.properties.dynamic.is_none() {
+        for (name, text) in given.iter().filter(|set| properties.find(set.0).is_none()) {
+            if properties.dynamic.is_none() {
                 return Err(ProcessError::property(name, "the processor has no such property"));
             }
-            dynamic.push(((*name).to_owned(), template(name, text)?));
+            dynamic.push(((*name).to_owned(), compile(name, &properties.added(), text)?));
         }
-        let relationships = (descriptor.relationships)(given).into_iter();
+        let mut rules = None;
+        if let Some(data) = &setup.annotation_data
+            && let Some(expressions) = properties.rule_expressions(data)
+        {
+            let expressions = expressions.map_err(ProcessError::Failed)?;
+            let compiled = expressions.iter().map(|text| template("advanced rules", text));
+            rules = Some((data.clone(), compiled.collect::<Result<_, _>>()?));
+        }
         Ok(Arc::new_cyclic(|this| Self {
             node: Mutex::default(),
             changed: Condvar::new(),
-            limits,
-            relationships: relationships.map(|relationship| relationship.name).collect(),
-            properties: descriptor.properties.declared,
+            setup: setup.clone(),
+            relationships,
+            identifier: identifier.to_owned(),
+            properties: properties.declared,
             declared,
             dynamic,
+            rules,
             this: this.clone(),
         }))
     }
@@ -121,10 +107,10 @@ impl Context {
 
 impl ComponentContext for Context {
     fn identifier(&self) -> &str {
-        "processor-under-test"
+        &self.identifier
     }
 
-    fn property(&self, name: &str) -> Option<Arc<dyn PropertyValue>> {
+    fn property(&self, name: &str) -> Option<Value> {
         let is_declared = self.properties.iter().any(|property| property.name == name);
         assert!(is_declared, "the processor asked for '{name}', which it does not declare");
         self.declared.iter().find(|(known, _)| known == name).map(|(_, value)| value.clone())
@@ -134,8 +120,12 @@ impl ComponentContext for Context {
         self.dynamic.clone()
     }
 
-    fn service(&self, _property: &str) -> Option<ServiceHandle> {
-        None
+    fn advanced_rules(&self) -> Option<(String, Vec<Value>)> {
+        self.rules.clone()
+    }
+
+    fn service(&self, property: &str) -> Option<ServiceHandle> {
+        self.setup.service(self.property(property)?.constant()?)
     }
 
     fn log(&self, level: LogLevel, message: &dyn Display) {
@@ -162,8 +152,17 @@ impl ProcessContext for Context {
         self.node.lock().observed.yields.push(Some(duration));
     }
 
+    fn wake_at(&self, time: Millis) {
+        let alarm = &mut self.node.lock().observed.alarm;
+        *alarm = Some(alarm.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    fn memory_budget(&self) -> u64 {
+        self.setup.memory_budget
+    }
+
     fn size_limits(&self) -> SizeLimits {
-        self.limits
+        self.setup.limits
     }
 
     fn listen_host(&self) -> &str {

@@ -41,6 +41,8 @@ mod context;
 mod node;
 mod runner;
 mod session;
+mod setup;
 
 pub use node::{Conditions, Observed, Output};
 pub use runner::TestRunner;
+pub use setup::Setup;

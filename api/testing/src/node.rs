@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stoplog_api::{
-    ContentClaim, ContentRange, DurableCallback, FlowFile, FlowFileRecord, LogLevel, Transit,
+    ContentClaim, ContentRange, DurableCallback, FlowFile, FlowFileRecord, LogLevel, Millis,
+    Transit,
 };
 
 /// How the stand-in engine behaves. A test may change this at any time.
@@ -17,6 +18,8 @@ pub struct Conditions {
     pub back_pressure: Option<String>,
     /// A session is full once it holds this many FlowFiles.
     pub full_at: usize,
+    /// A processor holds too much once it holds more FlowFiles than this.
+    pub most_held: usize,
     /// While set, commits succeed but do not become durable.
     pub hold_syncs: bool,
     /// While set, commits fail.
@@ -32,6 +35,7 @@ impl Default for Conditions {
         Self {
             back_pressure: None,
             full_at: 10_000,
+            most_held: 100_000,
             hold_syncs: false,
             fail_commits: false,
             fail_reads: false,
@@ -49,6 +53,8 @@ pub struct Observed {
     pub urls: Vec<String>,
     /// Its yields; `None` stands for its yield duration.
     pub yields: Vec<Option<Duration>>,
+    /// When it has asked to be woken, since the start of its last trigger.
+    pub alarm: Option<Millis>,
     /// How many FlowFiles each commit held, leaving out those with none.
     pub commits: Vec<usize>,
     /// The bytes of content that it wrote, whether or not they were kept.
@@ -87,7 +93,8 @@ pub(crate) struct Node {
     pub(crate) observed: Observed,
     pub(crate) queue: VecDeque<FlowFile>,
     pub(crate) outputs: HashMap<String, Vec<Output>>,
-    pub(crate) state: BTreeMap<StateKey, Vec<u8>>,
+    /// What the processor keeps between triggers, by id.
+    pub(crate) held: BTreeMap<u64, FlowFile>,
     pub(crate) awaiting_sync: Vec<DurableCallback>,
     /// Each claim's `pack` is its place here.
     contents: Vec<Arc<[u8]>>,
@@ -113,8 +120,8 @@ impl Node {
         (length > 0).then_some(ContentRange { claim, start: 0, size: length })
     }
 
-    pub(crate) fn content(&self, flowfile: &FlowFile) -> &[u8] {
-        flowfile.content.map_or(&[], |ContentRange { claim, start, size }| {
+    pub(crate) fn content(&self, range: Option<ContentRange>) -> &[u8] {
+        range.map_or(&[], |ContentRange { claim, start, size }| {
             &self.contents[claim.pack as usize][start as usize..][..size as usize]
         })
     }

@@ -7,14 +7,14 @@ use stoplog_api::{
 
 use crate::context::Context;
 use crate::session::new_record;
-use crate::{Conditions, Observed, Output};
+use crate::{Conditions, Observed, Output, Setup};
 
 /// Long enough for any loaded machine, and reached only by a test that is failing.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// One started processor with its incoming queue. Dropping it stops the processor.
 ///
-/// It has no clock and no services: a penalty or a yield is recorded and delays nothing.
+/// A penalty or a yield is recorded and delays nothing. For services, start it from a [`Setup`].
 pub struct TestRunner {
     descriptor: ProcessorDescriptor,
     context: Arc<Context>,
@@ -36,7 +36,15 @@ impl TestRunner {
         descriptor: &ProcessorDescriptor,
         properties: &[(&str, &str)],
     ) -> Result<Self, ProcessError> {
-        let context = Context::new(descriptor, properties, limits)?;
+        let mut setup = Setup::default();
+        setup.limits = limits;
+        setup.start(descriptor, properties)
+    }
+
+    pub(crate) fn new(
+        descriptor: &ProcessorDescriptor,
+        context: Arc<Context>,
+    ) -> Result<Self, ProcessError> {
         let processor = Some((descriptor.start)(context.clone())?);
         Ok(Self { descriptor: descriptor.clone(), context, processor })
     }
@@ -46,6 +54,11 @@ impl TestRunner {
         if let Some(processor) = self.processor.take() {
             processor.on_stop();
         }
+        let node = &mut *self.context.node.lock();
+        std::mem::take(&mut node.held)
+            .into_values()
+            .rev()
+            .for_each(|held| node.queue.push_front(held));
     }
 
     /// Stops the processor and starts a new one on the same queue and state.
@@ -69,14 +82,18 @@ impl TestRunner {
         if self.descriptor.activation == Activation::Listen {
             return Err(ProcessError::Misuse("a listener is never triggered".to_owned()));
         }
+        self.context.node.lock().observed.alarm = None;
         let mut session = self.context.new_session();
         processor.on_trigger(&mut *session)?;
         session.commit()
     }
 
-    /// Triggers the processor until it commits no more FlowFiles, or fails.
+    /// Triggers the processor until it commits or holds no more FlowFiles, or fails.
     pub fn run(&self) -> Result<(), ProcessError> {
-        let commits = || self.context.node.lock().observed.commits.len();
+        let commits = || {
+            let node = self.context.node.lock();
+            (node.observed.commits.len(), node.held.len())
+        };
         loop {
             let before = commits();
             self.trigger()?;
@@ -94,9 +111,16 @@ impl TestRunner {
         self.context.node.lock().outputs.remove(relationship).unwrap_or_default()
     }
 
-    /// How many FlowFiles wait in the incoming queue.
+    /// How many FlowFiles wait in the incoming queue, hidden and held ones included.
     pub fn queued(&self) -> usize {
-        self.context.node.lock().queue.len()
+        let node = self.context.node.lock();
+        node.queue.len() + node.held.len()
+    }
+
+    /// Lets the processor see the FlowFiles that it has hidden in its incoming queue.
+    pub fn unhide(&self) {
+        let hidden = &mut self.context.node.lock().queue;
+        hidden.iter_mut().for_each(|flowfile| flowfile.edit().placement.penalized_until = 0);
     }
 
     /// What the processor has done so far.

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use stoplog_api::{
-    ContentRange, ContentWriter, DurableCallback, FlowFile, FlowFileRecord, ProcessError,
+    ContentRange, ContentWriter, DurableCallback, FlowFile, FlowFileRecord, Millis, ProcessError,
     ProcessSession, StateScope, Transit,
 };
 
@@ -29,6 +29,7 @@ struct Work {
     open: BTreeMap<u64, Output>,
     /// Each with its relationship, or with none to go back to the queue.
     sent: Vec<(Option<String>, Output)>,
+    put_back: Vec<FlowFile>,
     count: usize,
     state_read: BTreeMap<StateKey, Option<Vec<u8>>>,
     state_written: BTreeMap<StateKey, Option<Vec<u8>>>,
@@ -60,7 +61,7 @@ impl Session {
         Self { context, work: Work::default() }
     }
 
-    fn hold(&mut self, flowfile: &FlowFile) {
+    fn open(&mut self, flowfile: &FlowFile) {
         let (content, transits) = (Vec::new(), Vec::new());
         let held = Output { flowfile: flowfile.clone(), content, penalized: false, transits };
         self.work.open.insert(flowfile.id, held);
@@ -69,8 +70,8 @@ impl Session {
 
     fn add(&mut self, record: FlowFileRecord) -> Result<FlowFile, ProcessError> {
         let flowfile = self.context.node.lock().identify(record);
-        self.context.limits.check(&flowfile.attributes, flowfile.size())?;
-        self.hold(&flowfile);
+        self.context.setup.limits.check(&flowfile.attributes, flowfile.size())?;
+        self.open(&flowfile);
         Ok(flowfile)
     }
 
@@ -91,7 +92,7 @@ impl Session {
         flowfile: &mut FlowFile,
         change: impl FnOnce(&mut FlowFileRecord),
     ) -> Result<(), ProcessError> {
-        let (limits, mut changed) = (self.context.limits, flowfile.clone());
+        let (limits, mut changed) = (self.context.setup.limits, flowfile.clone());
         let held = self.held(flowfile)?;
         change(changed.edit());
         limits.check(&changed.attributes, changed.size())?;
@@ -114,24 +115,26 @@ impl Session {
         if let Some(held) = work.open.values().next() {
             return Err(misuse(held, "was neither transferred nor removed"));
         }
-        let mut node = self.context.node.lock();
+        let (mut node, mut state) = (self.context.node.lock(), self.context.setup.state.lock());
         if node.conditions.fail_commits {
             return Err(ProcessError::repository(io::Error::other("the journal failed")));
         }
         if let Some((key, _)) =
-            work.state_read.iter().find(|(key, seen)| node.state.get(key) != seen.as_ref())
+            work.state_read.iter().find(|(key, seen)| state.get(key) != seen.as_ref())
         {
             return Err(ProcessError::StateConflict(key.1.clone()));
         }
         let work = take(work);
         for (key, value) in work.state_written {
             match value {
-                Some(value) => node.state.insert(key, value),
-                None => node.state.remove(&key),
+                Some(value) => state.insert(key, value),
+                None => state.remove(&key),
             };
         }
+        drop(state);
+        work.put_back.into_iter().rev().for_each(|flowfile| node.queue.push_front(flowfile));
         for (relationship, mut output) in work.sent {
-            output.content = node.content(&output).to_vec();
+            output.content = node.content(output.flowfile.content).to_vec();
             match relationship {
                 Some(name) => node.outputs.entry(name).or_default().push(output),
                 None => node.queue.push_back(output.flowfile),
@@ -159,12 +162,36 @@ impl Session {
 impl ProcessSession for Session {
     fn get_batch(&mut self, max: usize) -> Result<Vec<FlowFile>, ProcessError> {
         let mut node = self.context.node.lock();
-        let count = max.min(node.queue.len());
-        let batch: Vec<_> = node.queue.drain(..count).collect();
+        let (now, mut batch, mut place) = (stoplog_api::now(), Vec::new(), 0);
+        while let Some(next) = node.queue.get(place).filter(|_| batch.len() < max) {
+            match next.placement.penalized_until > now {
+                true => place += 1,
+                false => batch.extend(node.queue.remove(place)),
+            }
+        }
         drop(node);
-        batch.iter().for_each(|flowfile| self.hold(flowfile));
+        batch.iter().for_each(|flowfile| self.open(flowfile));
         self.work.taken.extend_from_slice(&batch);
         Ok(batch)
+    }
+
+    fn hold_batch(&mut self, max: usize) -> Result<Vec<FlowFile>, ProcessError> {
+        let node = &mut *self.context.node.lock();
+        let batch: Vec<_> = node.queue.drain(..max.min(node.queue.len())).collect();
+        node.held.extend(batch.iter().map(|flowfile| (flowfile.id, flowfile.clone())));
+        Ok(batch)
+    }
+
+    fn holds_too_much(&self) -> bool {
+        let node = self.context.node.lock();
+        node.held.len() > node.conditions.most_held
+    }
+
+    fn resume(&mut self, held: &FlowFile) -> Result<(), ProcessError> {
+        let found = self.context.node.lock().held.remove(&held.id);
+        self.work.taken.push(found.ok_or_else(|| misuse(held, "is not held"))?);
+        self.open(held);
+        Ok(())
     }
 
     fn create(&mut self, attributes: &[(&str, &str)]) -> Result<FlowFile, ProcessError> {
@@ -187,25 +214,21 @@ impl ProcessSession for Session {
     fn clone_range(
         &mut self,
         original: &FlowFile,
-        Range { start, end }: Range<u64>,
+        range: Range<u64>,
     ) -> Result<FlowFile, ProcessError> {
         self.held(original)?;
-        if start > end || end > original.size() {
-            return Err(misuse(original, &format!("has no bytes {start}..{end}")));
-        }
-        let part = |all: ContentRange| ContentRange {
-            start: all.start + start,
-            size: end - start,
-            claim: all.claim,
-        };
-        let content = original.content.filter(|_| start < end).map(part);
+        let content = original.content_part(range)?;
         self.add(FlowFileRecord { content, ..FlowFileRecord::clone(original) })
     }
 
-    fn read(&mut self, flowfile: &FlowFile) -> Result<Box<dyn BufRead + Send>, ProcessError> {
+    fn read_range(
+        &mut self,
+        flowfile: &FlowFile,
+        range: Range<u64>,
+    ) -> Result<Box<dyn BufRead + Send>, ProcessError> {
         self.held(flowfile)?;
         let node = self.context.node.lock();
-        let content = Cursor::new(node.content(flowfile).to_vec());
+        let content = Cursor::new(node.content(flowfile.content_part(range)?).to_vec());
         // Small blocks, so that a processor that takes the first for the whole is found out.
         Ok(if node.conditions.fail_reads {
             Box::new(BufReader::new(content.take(flowfile.size() / 2).chain(Damage)))
@@ -239,6 +262,11 @@ impl ProcessSession for Session {
         self.note(flowfile, |held| held.penalized = true);
     }
 
+    fn hide_until(&mut self, flowfile: &mut FlowFile, time: Millis) {
+        let hidden = self.change(flowfile, |record| record.placement.penalized_until = time);
+        self.work.misuse = hidden.err().or(self.work.misuse.take());
+    }
+
     fn transfer(&mut self, flowfile: FlowFile, relationship: &str) -> Result<(), ProcessError> {
         if !self.context.relationships.iter().any(|known| known == relationship) {
             return Err(misuse(&flowfile, &format!("was sent to the unknown '{relationship}'")));
@@ -251,6 +279,12 @@ impl ProcessSession for Session {
             return Err(misuse(&flowfile, "has no queue to return to"));
         }
         self.send(&flowfile, None)
+    }
+
+    fn put_back(&mut self, flowfile: FlowFile) -> Result<(), ProcessError> {
+        self.requeue(flowfile)?;
+        self.work.put_back.extend(self.work.sent.pop().map(|(_, output)| output.flowfile));
+        Ok(())
     }
 
     fn remove(&mut self, flowfile: FlowFile) -> Result<(), ProcessError> {
@@ -268,7 +302,7 @@ impl ProcessSession for Session {
         if let Some(written) = self.work.state_written.get(&key) {
             return Ok(written.clone());
         }
-        let stored = self.context.node.lock().state.get(&key).cloned();
+        let stored = self.context.setup.state.lock().get(&key).cloned();
         Ok(self.work.state_read.entry(key).or_insert(stored).clone())
     }
 

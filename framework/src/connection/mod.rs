@@ -39,6 +39,8 @@ pub(crate) struct Connection {
     local: LocalPartition,
     max_count: AtomicU64,
     max_bytes: AtomicU64,
+    /// The FlowFiles, and bytes, that the destination keeps between triggers.
+    held: [AtomicU64; 2],
     settings: Mutex<Arc<ConnectionSettings>>,
     pressure: PressureClock,
     pub(crate) meter: Arc<Meter>,
@@ -53,9 +55,9 @@ impl Connection {
         let (queue, arrivals) = (repository.queue(number), Arc::<WaitList>::default());
         let waiting = Arc::clone(&arrivals);
         queue.set_waker(move || waiting.wake_all());
-        let (max_count, max_bytes, settings, pressure, departures) = Default::default();
+        let (max_count, max_bytes, held, settings, pressure, departures) = Default::default();
         let local = LocalPartition { number, queue };
-        Self { local, max_count, max_bytes, settings, pressure, meter, arrivals, departures }
+        Self { local, max_count, max_bytes, held, settings, pressure, meter, arrivals, departures }
     }
 
     pub(crate) fn number(&self) -> u32 {
@@ -114,7 +116,17 @@ impl Connection {
             limit => limit.saturating_sub(used),
         };
         let (count, bytes) = self.size();
+        // Were these counted, a bin that is larger than the connection could never fill.
+        let count = count.saturating_sub(self.held[0].load(Relaxed));
+        let bytes = bytes.saturating_sub(self.held[1].load(Relaxed));
         (left(&self.max_count, count), left(&self.max_bytes, bytes))
+    }
+
+    pub(crate) fn note_held(&self, flowfile: &FlowFile, is_held: bool) {
+        let change = if is_held { AtomicU64::fetch_add } else { AtomicU64::fetch_sub };
+        change(&self.held[0], 1, Relaxed);
+        change(&self.held[1], flowfile.size(), Relaxed);
+        self.note_pressure();
     }
 
     #[inline]

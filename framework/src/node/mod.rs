@@ -59,6 +59,7 @@ impl Node {
             guard,
             connections: Default::default(),
             commits: Default::default(),
+            held_heap: Default::default(),
             monitor: Default::default(),
         });
         let controller = Arc::new(Controller::new(Arc::clone(&engine), flow));

@@ -1,13 +1,13 @@
 //! What a processor or a service is shown of its configuration and of the engine.
 
-use std::borrow::Cow;
 use std::fmt::Display;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use stoplog_api::flow::PropertyValues;
+use stoplog_api::flow::{Component, PropertyValues};
 use stoplog_api::{
-    ComponentContext, FlowFile, LogLevel, ProcessContext, ProcessError, ProcessSession, Properties,
+    ComponentContext, LogLevel, Millis, ProcessContext, ProcessError, ProcessSession, Properties,
     PropertyDescriptor, PropertyKind, PropertyValue, ServiceHandle, SizeLimits,
 };
 use stoplog_expression::Template;
@@ -19,6 +19,7 @@ use crate::secrets::Redactor;
 use crate::session::Session;
 
 type Named<T> = Vec<(String, T)>;
+type Rules = (String, Vec<Arc<dyn PropertyValue>>);
 
 /// A component's properties, compiled, and the services that they refer to.
 #[derive(Default)]
@@ -29,6 +30,7 @@ pub(crate) struct Configuration {
     voice: Voice,
     declared: Named<Arc<dyn PropertyValue>>,
     dynamic: Named<Arc<dyn PropertyValue>>,
+    rules: Option<Rules>,
     services: Named<ServiceHandle>,
 }
 
@@ -50,7 +52,7 @@ impl Configuration {
         for property in properties.declared {
             let PropertyDescriptor { name, kind, expressions, .. } = *property;
             let Some(text) = values.get(name).or(property.default) else { continue };
-            if let PropertyKind::Service(_) = kind {
+            if let PropertyKind::Service(_) | PropertyKind::PortOf(_) = kind {
                 configuration.services.push((name.to_owned(), enable(text)?));
             }
             let value =
@@ -58,8 +60,21 @@ impl Configuration {
             configuration.declared.push((name.to_owned(), value));
         }
         for (name, text) in values.iter().filter(|(name, _)| properties.find(name).is_none()) {
-            let value = compile(name, text, PropertyKind::Text, bound)?;
+            let value = match properties.added().expressions {
+                true => compile(name, text, PropertyKind::Text, bound)?,
+                false => literal(text, PropertyKind::Text),
+            };
             configuration.dynamic.push((name.to_owned(), value));
+        }
+        if let Component::Processor(processor) = &bound.component
+            && let Some(rules) = &processor.annotation_data
+            && let Some(expressions) = properties.rule_expressions(rules)
+        {
+            let compile =
+                |text: &String| compile("advanced rules", text, PropertyKind::Text, bound);
+            let compiled: Result<_, _> =
+                expressions.map_err(ProcessError::Failed)?.iter().map(compile).collect();
+            configuration.rules = Some((rules.clone(), compiled?));
         }
         Ok(configuration)
     }
@@ -75,46 +90,16 @@ fn compile(
         Template::compile_with(text, bound).map_err(|cause| ProcessError::property(name, cause))?;
     Ok(match template.constant() {
         Some(text) => literal(text, kind),
-        None => Arc::new(Expression { name: name.to_owned(), template }),
+        None => template.into_property(name),
     })
 }
 
 fn literal(text: &str, kind: PropertyKind) -> Arc<dyn PropertyValue> {
-    Arc::new(Literal(match kind {
+    Arc::new(match kind {
         PropertyKind::Boolean => text.trim().to_lowercase(),
         PropertyKind::Integer(..) => text.trim().to_owned(),
         _ => text.to_owned(),
-    }))
-}
-
-struct Literal(String);
-
-impl PropertyValue for Literal {
-    fn constant(&self) -> Option<&str> {
-        Some(&self.0)
-    }
-
-    fn evaluate<'a>(&'a self, _: Option<&'a FlowFile>) -> Result<Cow<'a, str>, ProcessError> {
-        Ok(Cow::Borrowed(&self.0))
-    }
-}
-
-struct Expression {
-    name: String,
-    template: Template,
-}
-
-impl PropertyValue for Expression {
-    fn constant(&self) -> Option<&str> {
-        self.template.constant()
-    }
-
-    fn evaluate<'a>(
-        &'a self,
-        flowfile: Option<&'a FlowFile>,
-    ) -> Result<Cow<'a, str>, ProcessError> {
-        self.template.evaluate(flowfile).map_err(|cause| cause.in_property(&self.name))
-    }
+    })
 }
 
 fn find<T: Clone>(list: &Named<T>, name: &str) -> Option<T> {
@@ -171,6 +156,14 @@ impl ComponentContext for RunContext {
         self.configuration.dynamic_properties()
     }
 
+    fn redact(&self, text: &str) -> String {
+        self.configuration.redactor.text(&text)
+    }
+
+    fn advanced_rules(&self) -> Option<Rules> {
+        self.configuration.rules.clone()
+    }
+
     fn service(&self, property: &str) -> Option<ServiceHandle> {
         self.configuration.service(property)
     }
@@ -198,6 +191,15 @@ impl ProcessContext for RunContext {
 
     fn yield_for(&self, duration: Duration) {
         self.run.yield_for(duration);
+    }
+
+    fn wake_at(&self, time: Millis) {
+        self.run.alarm.fetch_min(time, Relaxed);
+        self.run.wake();
+    }
+
+    fn memory_budget(&self) -> u64 {
+        self.run.engine.settings.memory_budget.bytes()
     }
 
     fn size_limits(&self) -> SizeLimits {

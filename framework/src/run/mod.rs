@@ -3,6 +3,7 @@
 mod config;
 mod context;
 mod failure;
+mod held;
 mod readiness;
 mod turn;
 mod wiring;
@@ -46,6 +47,9 @@ pub(crate) struct Run {
     /// Once set, none of its sessions can do anything more.
     fenced: AtomicBool,
     sessions: Mutex<Vec<Weak<SharedWork>>>,
+    held: Mutex<held::Held>,
+    /// When it wants a trigger even without input; the greatest time if it does not.
+    alarm: AtomicU64,
     control: Mutex<Control>,
     phase_changed: Condvar,
     next_input: AtomicUsize,
@@ -158,6 +162,8 @@ impl Run {
             handle: OnceLock::new(),
             fenced: AtomicBool::new(false),
             sessions: Mutex::default(),
+            held: Mutex::default(),
+            alarm: AtomicU64::new(Millis::MAX),
             control: Mutex::default(),
             phase_changed: Condvar::new(),
             next_input: AtomicUsize::new(0),
@@ -210,6 +216,7 @@ impl Run {
         self.fenced.store(true, SeqCst);
         let sessions = std::mem::take(&mut *self.sessions.lock());
         sessions.iter().filter_map(Weak::upgrade).for_each(|work| work.roll_back_from_outside());
+        self.return_held();
     }
 
     pub(crate) fn is_stopping_or_stopped(&self) -> bool {

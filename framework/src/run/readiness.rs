@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use stoplog_api::{Activation, Millis};
@@ -21,6 +22,8 @@ pub(crate) enum Wait {
     Input,
     /// For a penalty to end.
     Penalty(Millis),
+    /// For the time at which the processor has asked to be woken.
+    Alarm(Millis),
     /// For swapped FlowFiles to be written or sorted.
     Sorting,
     BackPressure(Arc<Connection>),
@@ -31,7 +34,7 @@ pub(crate) enum Wait {
 impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Input => f.write_str("it has no input"),
+            Self::Input | Self::Alarm(_) => f.write_str("it has no input"),
             Self::Penalty(until) => {
                 let seconds = until.saturating_sub(clock::now()).div_ceil(1000);
                 write!(f, "all its input is penalized, for {seconds} s more")
@@ -58,7 +61,7 @@ impl Wait {
             _ => wiring.inputs.iter().for_each(|input| input.connection.arrivals.register(handle)),
         }
         match self {
-            Self::Penalty(until) => Some(clock::instant_of(*until)),
+            Self::Penalty(until) | Self::Alarm(until) => Some(clock::instant_of(*until)),
             Self::Storage(_) => Some(clock::after(STORAGE_RECHECK)),
             _ => None,
         }
@@ -68,7 +71,7 @@ impl Wait {
     pub(super) fn is_like(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::BackPressure(a), Self::BackPressure(b)) => Arc::ptr_eq(a, b),
-            (Self::Penalty(a), Self::Penalty(b)) => a == b,
+            (Self::Penalty(a), Self::Penalty(b)) | (Self::Alarm(a), Self::Alarm(b)) => a == b,
             _ => std::mem::discriminant(self) == std::mem::discriminant(other),
         }
     }
@@ -91,12 +94,22 @@ impl Run {
             Pressure::Free => false,
         };
         if self.needs_input(wiring) || loop_only {
-            input_readiness(wiring, loop_only)?;
+            input_readiness(wiring, loop_only).or_else(|wait| self.unless_alarmed(wait))?;
             self.check_growth(wiring)?;
         } else if let Some(reason) = self.storage_pause() {
             input_readiness(wiring, false).map_err(|_| Wait::Storage(reason))?;
         }
         Ok(Intake { loop_only, allowance: None })
+    }
+
+    fn unless_alarmed(&self, wait: Wait) -> Result<(), Wait> {
+        match (self.alarm.load(Relaxed), wait) {
+            (Millis::MAX, wait) => Err(wait),
+            (alarm, _) if alarm <= clock::now() => Ok(()),
+            (alarm, Wait::Penalty(until)) if until <= alarm => Err(Wait::Penalty(until)),
+            (alarm, Wait::Input | Wait::Penalty(_)) => Err(Wait::Alarm(alarm)),
+            (_, wait) => Err(wait),
+        }
     }
 
     /// Over its share a flow still does all work that frees space. Work that takes more goes on
@@ -145,7 +158,7 @@ impl Run {
 
     pub(super) fn wait_reason(&self) -> Option<(String, bool)> {
         match self.readiness(&self.wiring()) {
-            Err(Wait::Input) | Ok(_) => None,
+            Err(Wait::Input | Wait::Alarm(_)) | Ok(_) => None,
             Err(wait) => Some((wait.to_string(), matches!(wait, Wait::Storage(_)))),
         }
     }
@@ -162,7 +175,9 @@ impl Run {
         match (phase, self.readiness(&wiring)) {
             (Phase::Stopped, _) => true,
             (Phase::Starting, _) => start_failed,
-            (Phase::Stopping, _) | (_, Err(Wait::Penalty(_) | Wait::Sorting)) => false,
+            (Phase::Stopping, _) | (_, Err(Wait::Penalty(_) | Wait::Alarm(_) | Wait::Sorting)) => {
+                false
+            }
             (_, Err(_)) => !busy,
             (_, Ok(_)) if self.needs_input(&wiring) || input_readiness(&wiring, false).is_ok() => {
                 false

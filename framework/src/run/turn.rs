@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
@@ -174,6 +175,7 @@ impl Run {
         let (mut session, began) = (Session::new(self, intake), Instant::now());
         let batch_time = self.config.batch_time.filter(|_| intake.allowance.is_none());
         let mut result = loop {
+            self.alarm.store(Millis::MAX, Relaxed);
             let handled = session.handled();
             let triggered =
                 contain(|| processor.on_trigger(&mut session).and_then(|()| session.save()));

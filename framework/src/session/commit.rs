@@ -190,7 +190,7 @@ impl Writer<'_> {
             };
             let placement = match fate {
                 Fate::Retry => flowfile.placement,
-                _ => Placement { index, ..self.placement(record.penalized) },
+                _ => Placement { index, ..self.placement(&flowfile, record.penalized) },
             };
             let flowfile = placed(flowfile, placement, first);
             let flowfile = match (record.input(), family.basis(records, place)) {
@@ -222,9 +222,13 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn placement(&self, penalized: bool) -> Placement {
+    fn placement(&self, flowfile: &FlowFile, penalized: bool) -> Placement {
         let penalty = self.run.config.penalty.as_millis() as Millis;
-        let penalized_until = if penalized { self.now.saturating_add(penalty) } else { 0 };
+        let penalized_until = match flowfile.placement.penalized_until {
+            _ if penalized => self.now.saturating_add(penalty),
+            hidden_until if hidden_until > self.now => hidden_until,
+            _ => 0,
+        };
         Placement { date: self.now, penalized_until, ..Placement::default() }
     }
 

@@ -150,16 +150,17 @@ impl Chronicle<'_> {
             Birth::Joined => return None,
             Birth::Taken(input) => (&input.flowfile, &outcome.flowfile),
         };
+        let stays = matches!(outcome.fate, Fate::Requeue | Fate::Retry);
         if outcome.fate == Fate::DeadLetter {
             Some(EventType::Route)
         } else if taken.content != left.content && !has_reported(Transit::Fetch) {
             Some(EventType::ContentModified)
         } else if !reports.is_empty() {
             None
-        } else if !taken.attributes.is_clone_of(&left.attributes) && !self.is_router {
+        } else if !taken.attributes.is_clone_of(&left.attributes) && (!self.is_router || stays) {
             Some(EventType::AttributesModified)
         } else {
-            let is_routed = self.can_route && outcome.is_stored && outcome.fate != Fate::Requeue;
+            let is_routed = self.can_route && outcome.is_stored && !stays;
             is_routed.then_some(EventType::Route)
         }
     }

@@ -224,6 +224,20 @@ impl ProcessSession for Session {
         Ok(flowfiles)
     }
 
+    fn hold_batch(&mut self, max: usize) -> Result<Vec<FlowFile>, ProcessError> {
+        let flowfiles = self.get_batch(max)?;
+        self.hand_to_run(flowfiles.len()).map(|()| flowfiles)
+    }
+
+    fn holds_too_much(&self) -> bool {
+        self.run.holds_too_much()
+    }
+
+    fn resume(&mut self, held: &FlowFile) -> Result<(), ProcessError> {
+        self.handled += 1;
+        self.take_from_run(held)
+    }
+
     fn create(&mut self, attributes: &[(&str, &str)]) -> Result<FlowFile, ProcessError> {
         self.handled += 1;
         let mut buffer = [0; 36];
@@ -273,26 +287,20 @@ impl ProcessSession for Session {
         original: &FlowFile,
         range: Range<u64>,
     ) -> Result<FlowFile, ProcessError> {
-        let size = original.size();
-        if range.start > range.end || range.end > size {
-            return Err(ProcessError::Misuse(format!("{range:?} is not within {size} bytes")));
-        }
-        let content = original.content.filter(|_| !range.is_empty()).map(|whole| ContentRange {
-            start: whole.start + range.start,
-            size: range.end - range.start,
-            ..whole
-        });
-        self.derive(
-            original,
-            if range == (0..size) { Birth::Cloned } else { Birth::Forked },
-            content,
-        )
+        let birth = if range == (0..original.size()) { Birth::Cloned } else { Birth::Forked };
+        self.derive(original, birth, original.content_part(range)?)
     }
 
-    fn read(&mut self, flowfile: &FlowFile) -> Result<Box<dyn BufRead + Send>, ProcessError> {
+    fn read_range(
+        &mut self,
+        flowfile: &FlowFile,
+        range: Range<u64>,
+    ) -> Result<Box<dyn BufRead + Send>, ProcessError> {
         let mut work = self.work()?;
         work.find(flowfile)?;
-        let Some(range) = flowfile.content else { return Ok(Box::new(std::io::empty())) };
+        let Some(range) = flowfile.content_part(range)? else {
+            return Ok(Box::new(std::io::empty()));
+        };
         let log = Arc::clone(self.content_log(&mut work));
         work.read_bytes += range.size;
         drop(work);
@@ -360,6 +368,10 @@ impl ProcessSession for Session {
         }
     }
 
+    fn hide_until(&mut self, flowfile: &mut FlowFile, time: Millis) {
+        flowfile.edit().placement.penalized_until = time;
+    }
+
     fn transfer(&mut self, flowfile: FlowFile, relationship: &str) -> Result<(), ProcessError> {
         let number = self.run.relationship(relationship).ok_or_else(|| {
             ProcessError::Misuse(format!("the processor has no relationship '{relationship}'"))
@@ -369,6 +381,13 @@ impl ProcessSession for Session {
 
     fn requeue(&mut self, flowfile: FlowFile) -> Result<(), ProcessError> {
         self.work()?.decide(flowfile, Fate::Requeue)
+    }
+
+    fn put_back(&mut self, mut flowfile: FlowFile) -> Result<(), ProcessError> {
+        if (1..=clock::now()).contains(&flowfile.placement.penalized_until) {
+            flowfile.edit().placement.penalized_until = 0;
+        }
+        self.work()?.decide(flowfile, Fate::Retry)
     }
 
     fn remove(&mut self, flowfile: FlowFile) -> Result<(), ProcessError> {

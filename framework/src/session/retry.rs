@@ -39,7 +39,8 @@ pub(super) fn apply(run: &Run, policy: &RetryPolicy, work: &mut Work, now: Milli
             }
             (Some(_), None) => decision.fate = Fate::Discard,
             (None, _)
-                if decision.fate != Fate::Requeue && attempts(&decision.flowfile).is_some() =>
+                if !matches!(decision.fate, Fate::Requeue | Fate::Retry)
+                    && attempts(&decision.flowfile).is_some() =>
             {
                 let flowfile = decision.flowfile.edit();
                 flowfile.attributes =

@@ -38,6 +38,38 @@ impl Session {
         Ok(flowfiles)
     }
 
+    /// Gives up the FlowFiles that were taken last, for the run to hold.
+    pub(super) fn hand_to_run(&self, count: usize) -> Result<(), ProcessError> {
+        let mut guard = self.work()?;
+        let Work { records, by_id, sources, taken, taken_heap, heap, .. } = &mut *guard;
+        let inputs = records.drain(records.len().saturating_sub(count)..).filter_map(|record| {
+            let Birth::Taken(Input { flowfile, receipt, source }) = record.birth else {
+                return None;
+            };
+            by_id.remove(&flowfile.id);
+            *taken -= 1;
+            *taken_heap -= flowfile.heap_size();
+            *heap -= record.heap;
+            Some((flowfile, receipt, Arc::clone(&sources[source])))
+        });
+        self.run.hold(inputs);
+        sources.iter().for_each(|source| source.departures.wake_all());
+        Ok(())
+    }
+
+    pub(super) fn take_from_run(&self, held: &FlowFile) -> Result<(), ProcessError> {
+        let mut work = self.work()?;
+        let not_held =
+            || ProcessError::Misuse("a FlowFile that is not held was resumed".to_owned());
+        let (flowfile, receipt, connection) =
+            self.run.stop_holding(held.id).ok_or_else(not_held)?;
+        let source = work.source(&connection);
+        work.taken += 1;
+        work.taken_heap += flowfile.heap_size();
+        work.add(held, Birth::Taken(Input { flowfile, receipt, source }), 0);
+        self.account(&mut work)
+    }
+
     fn take_from(
         &self,
         connection: &Arc<Connection>,
@@ -59,11 +91,7 @@ impl Session {
             // FlowFiles that turn out to be lost make room too, and no commit says so.
             connection.departures.wake_all();
         } else {
-            let known = work.sources.iter().position(|source| Arc::ptr_eq(source, connection));
-            let source = known.unwrap_or_else(|| {
-                work.sources.push(Arc::clone(connection));
-                work.sources.len() - 1
-            });
+            let source = work.source(connection);
             work.taken += taken.len();
             work.records.reserve(taken.len());
             work.by_id.reserve(taken.len());

@@ -163,6 +163,15 @@ impl Work {
         self.heap += heap;
     }
 
+    /// A connection's place in [`sources`](Self::sources).
+    pub(super) fn source(&mut self, connection: &Arc<Connection>) -> usize {
+        let known = self.sources.iter().position(|source| Arc::ptr_eq(source, connection));
+        known.unwrap_or_else(|| {
+            self.sources.push(Arc::clone(connection));
+            self.sources.len() - 1
+        })
+    }
+
     /// The place of a FlowFile's record.
     #[inline]
     pub(super) fn find(&self, flowfile: &FlowFile) -> Result<usize, ProcessError> {
@@ -190,7 +199,7 @@ impl Work {
     #[inline]
     pub(super) fn decide(&mut self, flowfile: FlowFile, fate: Fate) -> Result<(), ProcessError> {
         let record = self.find_undecided(&flowfile)?;
-        if fate == Fate::Requeue && self.records[record].input().is_none() {
+        if matches!(fate, Fate::Requeue | Fate::Retry) && self.records[record].input().is_none() {
             return Err(misuse(&flowfile, "cannot be requeued, as it came from no queue"));
         }
         self.records[record].decided = true;

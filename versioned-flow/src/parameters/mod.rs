@@ -10,11 +10,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use stoplog_api::flow::{Component, ComponentKind, PropertyValues, VersionedProcessor};
-use stoplog_api::{DataSize, ExtensionRegistry, PropertyDescriptor, PropertyKind};
+use stoplog_api::{DataSize, ExtensionRegistry, PropertyKind};
 use stoplog_expression::{ParameterValue, Parameters, Template, Variables, substitute_parameters};
 
 use crate::index::{properties_of, set_properties};
 use crate::names::{Found, Names};
+use crate::validate::is_disabled;
 pub(crate) use contexts::Lineage;
 pub use contexts::check_context;
 pub(crate) use surroundings::{Definition, Outsider, Value};
@@ -22,10 +23,6 @@ pub use surroundings::{Source, Surroundings};
 
 /// The most text that parameters may add to a flow, as each use repeats the value.
 const MOST_FILLED_IN: DataSize = DataSize::from_mb(64);
-
-/// How a property that the user added is read.
-pub(crate) const DYNAMIC: PropertyDescriptor =
-    PropertyDescriptor::new("", PropertyKind::Text, "").expressions();
 
 /// Finds what the components of one flow refer to.
 pub struct Binder<'a> {
@@ -91,7 +88,7 @@ impl<'a> Binder<'a> {
             let mut bound = PropertyValues::default();
             for (name, text) in values.iter() {
                 let declared = known.find(name);
-                let descriptor = declared.unwrap_or(&DYNAMIC);
+                let descriptor = declared.copied().unwrap_or_else(|| known.added());
                 let mut text = Cow::from(text);
                 if !descriptor.expressions {
                     text = lookup.fill_in(&text).into_owned().into();
@@ -101,15 +98,31 @@ impl<'a> Binder<'a> {
                 } else {
                     has_expressions |= text.contains("${");
                 }
-                if let PropertyKind::Service(_) = descriptor.kind
-                    && let Found::One(service) = self.service(user, &text)
-                {
+                if let Found::One(service) = self.referred_to(user, descriptor.kind, &text) {
                     text = service.identifier().into();
                     services.push(text.to_string());
                 }
                 bound.insert(declared.map_or(name, |declared| declared.name), text);
             }
+            for port in
+                known.declared.iter().filter(|it| matches!(it.kind, PropertyKind::PortOf(_)))
+            {
+                if let (None, Some(default)) = (bound.get(port.name), port.default)
+                    && let Found::One(service) = self.referred_to(user, port.kind, default)
+                {
+                    bound.insert(port.name, service.identifier());
+                    services.push(service.identifier().to_owned());
+                }
+            }
             set_properties(&mut component, bound);
+            if let Component::Processor(VersionedProcessor {
+                annotation_data: Some(data), ..
+            }) = user
+            {
+                for text in known.rule_expressions(data).and_then(Result::ok).unwrap_or_default() {
+                    has_expressions |= Template::compile_with(&text, &lookup).is_ok();
+                }
+            }
             let may_evaluate = |text: &str| text.contains("${");
             has_expressions |= known.declared.iter().filter_map(|it| it.default).any(may_evaluate);
         }
@@ -143,6 +156,33 @@ impl<'a> Binder<'a> {
             (Found::Nothing, Some(outsider)) => self.names.service(user, &outsider.name),
             (found, _) => found,
         }
+    }
+
+    /// The service that the value of a property of this kind refers to, if any.
+    pub(crate) fn referred_to(
+        &self,
+        user: &'a Component,
+        kind: PropertyKind,
+        text: &str,
+    ) -> Found<'a> {
+        let interface = match kind {
+            PropertyKind::Service(_) => return self.service(user, text),
+            PropertyKind::PortOf(interface) => interface,
+            _ => return Found::Nothing,
+        };
+        let has_port = |component: &&'a Component| {
+            let Component::Service(service) = component else { return false };
+            let Some(known) = self.registry.service(&service.type_name) else { return false };
+            let port = service
+                .properties
+                .get("Port")
+                .or(known.properties.find("Port").and_then(|it| it.default));
+            known.provides.contains(&interface)
+                && !is_disabled(component)
+                && port
+                    .is_some_and(|port| self.lookup(component).fill_in(port).trim() == text.trim())
+        };
+        Found::among(&Vec::from_iter(self.names.index.all.iter().copied().filter(has_port)))
     }
 
     /// Why no more parameters are filled in, once that is so.

@@ -42,21 +42,34 @@ pub(super) fn check(
 ) {
     problems.extend(no_tasks(component, processor.concurrently_schedulable_task_count));
     problems.extend(bad_schedule(flow, component, processor));
-    // Running without the rules of UpdateAttribute's advanced editor would corrupt data silently.
-    if processor.annotation_data.as_ref().is_some_and(|data| data.contains("<rules")) {
-        let message =
-            format!("{} has advanced rules, which are not supported", describe(component));
-        problems.push(Problem::invalid(component, "annotationData", message));
-    }
     let Some(descriptor) = flow.registry.processor(&processor.type_name) else {
         let known = flow.registry.processors().iter().map(|known| known.type_name);
         return problems.push(flow.unknown_type(component, &processor.type_name, known));
     };
+    let rules = processor.annotation_data.as_deref().unwrap_or_default();
+    if let Err(fault) = check_rules(flow, component, descriptor, rules) {
+        problems.push(fault.problem(component, "annotationData", "the advanced rules"));
+    }
     let identifier = component.identifier();
     let incoming = wiring.incoming.get(identifier).map_or(&[][..], Vec::as_slice);
     let outgoing = wiring.outgoing.get(identifier).map_or(&[][..], Vec::as_slice);
     check_input(component, descriptor.activation, incoming, problems);
     check_relationships(flow, component, processor, descriptor, outgoing, problems);
+}
+
+fn check_rules(
+    flow: &Flow<'_, '_>,
+    component: &Component,
+    descriptor: &ProcessorDescriptor,
+    annotation_data: &str,
+) -> Result<(), Fault> {
+    match descriptor.properties.rule_expressions(annotation_data) {
+        Some(expressions) => (expressions?.iter())
+            .try_for_each(|text| constant(flow, component, text, (true, false)).map(drop)),
+        // Running without them would corrupt data silently.
+        None if annotation_data.contains("<rules") => Err("this type takes none".into()),
+        None => Ok(()),
+    }
 }
 
 fn bad_schedule(

@@ -6,10 +6,9 @@ use stoplog_api::flow::Component;
 use stoplog_api::{DataSize, PropertyDescriptor, PropertyKind, TimePeriod};
 use stoplog_expression::{JavaRegex, Template, parameter_references};
 
-use super::references::{check_service, constant};
+use super::references::{check_port, check_service, constant};
 use super::{Flow, Problem};
 use crate::index::properties_of;
-use crate::parameters::DYNAMIC;
 use crate::sensitive::{Sensitivity, is_encrypted, is_one_reference};
 use crate::wording::{Quoted, describe};
 
@@ -61,8 +60,7 @@ pub(super) fn check<'a>(flow: &Flow<'a, '_>, user: &'a Component, problems: &mut
     let problem = |name: &str, message| Problem::invalid(user, "properties", message).about(name);
     let declared = properties.declared.iter().map(|known| known.name);
     let sensitivity = Sensitivity::of(user, flow.registry);
-    let added = properties.dynamic;
-    let added = added.map(|it| PropertyDescriptor { sensitive: it.may_be_sensitive, ..DYNAMIC });
+    let added = properties.dynamic.map(|_| properties.added());
     let mut given = HashSet::new();
     let mut misspelt = HashSet::new();
     for (name, value) in values.iter() {
@@ -86,6 +84,14 @@ pub(super) fn check<'a>(flow: &Flow<'a, '_>, user: &'a Component, problems: &mut
         if let Err(fault) = verdict {
             let subject = format!("property {}", Quoted(name));
             problems.push(fault.problem(user, "properties", &subject).about(name));
+        }
+    }
+    for it in properties.declared.iter().filter(|it| !given.contains(it.name)) {
+        if let (PropertyKind::PortOf(interface), Some(port)) = (it.kind, it.default)
+            && let Err(fault) = check_port(flow, user, interface, port)
+        {
+            let subject = format!("property {}", Quoted(it.name));
+            problems.push(fault.problem(user, "properties", &subject).about(it.name));
         }
     }
     let required = properties.declared.iter().filter(|it| needs_value(it));
@@ -147,7 +153,8 @@ fn check_value<'a>(
         (Some(text), PropertyKind::Service(interface)) => {
             check_service(flow, user, interface, text)
         }
-        (Some(text), kind) => check_constant(flow, kind, text).map_err(|fault| {
+        (Some(text), PropertyKind::PortOf(interface)) => check_port(flow, user, interface, text),
+        (Some(text), _) => check_constant(flow, descriptor, text).map_err(|fault| {
             // An export may leave any parameter without its value.
             Fault { is_mistake: !text.is_empty() || value.is_empty(), ..fault.quoting() }
         }),
@@ -171,9 +178,14 @@ fn has_references(value: &str, expressions: bool) -> bool {
     }
 }
 
-fn check_constant(flow: &Flow<'_, '_>, kind: PropertyKind, value: &str) -> Result<(), Fault> {
+fn check_constant(
+    flow: &Flow<'_, '_>,
+    property: &PropertyDescriptor,
+    value: &str,
+) -> Result<(), Fault> {
     let quoted = Quoted(value);
-    match kind {
+    property.check.map_or(Ok(()), |check| check(value))?;
+    match property.kind {
         PropertyKind::Boolean
             if !["true", "false"].iter().any(|b| b.eq_ignore_ascii_case(value)) =>
         {

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use stoplog_api::PropertyKind;
 use stoplog_api::flow::Component;
+use stoplog_api::{PropertyDescriptor, PropertyKind};
 use stoplog_expression::{Template, substitute_parameters};
 
 use super::properties::Fault;
@@ -97,6 +97,22 @@ pub(super) fn check_service<'a>(
     }
 }
 
+pub(super) fn check_port<'a>(
+    flow: &Flow<'a, '_>,
+    user: &'a Component,
+    interface: &'static str,
+    port: &str,
+) -> Result<(), Fault> {
+    let (found, port) =
+        (flow.binder.referred_to(user, PropertyKind::PortOf(interface), port), Quoted(port));
+    match found {
+        Found::One(_) => Ok(()),
+        Found::Several(..) => Err(format!("more than one {interface} has the port {port}").into()),
+        _ => Err(Fault::unmet(format!("no {interface} in this flow has the port {port}"))
+            .help(format!("add a {interface} service; one outside the node cannot be used"))),
+    }
+}
+
 fn missing_service(flow: &Flow<'_, '_>, value: &str) -> Fault {
     if let Some(Outsider { name, is_controller_level }) =
         flow.binder.surroundings.outsiders.get(value)
@@ -116,9 +132,15 @@ fn missing_service(flow: &Flow<'_, '_>, value: &str) -> Fault {
 /// The services that a component needs, each with the property that names it.
 fn needs<'a>(flow: &Flow<'a, '_>, user: &'a Component) -> Vec<(&'a str, &'a Component)> {
     let Some((values, Some(known))) = properties_of(user, flow.registry) else { return Vec::new() };
-    let needed = values.iter().filter_map(|(name, value)| {
-        let PropertyKind::Service(_) = known.find(name)?.kind else { return None };
-        match flow.binder.service(user, &flow.binder.lookup(user).fill_in(value)) {
+    let is_unset = |it: &&PropertyDescriptor| !values.iter().any(|(name, _)| it.is_named(name));
+    let defaults =
+        known.declared.iter().filter(is_unset).filter_map(|it| Some((it.name, it.default?)));
+    let needed = values.iter().chain(defaults).filter_map(|(name, value)| {
+        let kind @ (PropertyKind::Service(_) | PropertyKind::PortOf(_)) = known.find(name)?.kind
+        else {
+            return None;
+        };
+        match flow.binder.referred_to(user, kind, &flow.binder.lookup(user).fill_in(value)) {
             Found::One(service) if !is_disabled(service) => Some((name, service)),
             _ => None,
         }

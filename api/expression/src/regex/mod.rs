@@ -91,6 +91,11 @@ impl JavaRegex {
         self.0.translation.groups.len()
     }
 
+    /// The name of each capturing group, from the first; empty where it has none.
+    pub fn group_names(&self) -> impl Iterator<Item = &str> {
+        self.0.translation.groups.iter().map(|name| &**name)
+    }
+
     pub(crate) fn estimated_size(&self) -> usize {
         (16 << 10) + self.0.translation.size
     }
@@ -187,7 +192,8 @@ impl JavaRegex {
         })
     }
 
-    fn ranges(&self, text: &str) -> impl Iterator<Item = Result<Range<usize>, RegexError>> {
+    /// Where every match is. This is quicker than [`find_all`](Self::find_all).
+    pub fn ranges(&self, text: &str) -> impl Iterator<Item = Result<Range<usize>, RegexError>> {
         self.scan(text, move |engine, from| {
             let found = engine.find_from_pos(text, from).map_err(gave_up)?;
             Ok(found.map(|found| (found.range(), found.range())))

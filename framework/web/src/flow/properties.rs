@@ -97,8 +97,7 @@ impl Scene<'_> {
 
     pub(super) fn descriptor(&self, component: &Component, name: &str, sensitive: bool) -> Value {
         let known = declared(component, self.registry());
-        let about = known.dynamic.map_or("", |dynamic| dynamic.description);
-        let dynamic = PropertyDescriptor::new("", PropertyKind::Text, about).expressions();
+        let dynamic = PropertyDescriptor { sensitive: false, ..known.added() };
         let it = known.find(name).unwrap_or(&dynamic);
         let choice = |value: &str, name: &str| json!({"allowableValue": {"value": value, "displayName": name}, "canRead": true});
         let plain = |values: &[&str]| values.iter().map(|it| choice(it, it)).collect();

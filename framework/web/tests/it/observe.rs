@@ -190,7 +190,8 @@ fn bulletins_honour_their_level_and_hold_no_secret() {
         std::panic::resume_unwind(Box::new(format!("{secret} was refused")))
     });
     let mut leak = rig.registry.processor("Leak").unwrap().clone();
-    leak.properties.dynamic = Some(DynamicProperties { description: "", may_be_sensitive: true });
+    leak.properties.dynamic =
+        Some(DynamicProperties { may_be_sensitive: true, ..DynamicProperties::new("") });
     rig.registry.add_processor(leak);
     let processor = |level: &str| {
         format!(

@@ -35,7 +35,7 @@ const PROPERTIES: Properties = Properties {
         PropertyDescriptor::new("Password", PropertyKind::Text, "").sensitive(),
         PropertyDescriptor::new("Pool", PropertyKind::Service("Pool"), ""),
     ],
-    dynamic: Some(DynamicProperties { description: "", may_be_sensitive: true }),
+    dynamic: Some(DynamicProperties { may_be_sensitive: true, ..DynamicProperties::new("") }),
 };
 
 struct Idle;

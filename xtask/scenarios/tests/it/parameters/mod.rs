@@ -25,7 +25,7 @@ const PROPERTIES: Properties = Properties {
         PropertyDescriptor::new("Password", Kind::Text, "").sensitive(),
         PropertyDescriptor::new("Pool", Kind::Service("Pool"), "").formerly(&["pool-service"]),
     ],
-    dynamic: Some(DynamicProperties { description: "", may_be_sensitive: true }),
+    dynamic: Some(DynamicProperties { may_be_sensitive: true, ..DynamicProperties::new("") }),
 };
 
 type Events = Arc<Mutex<Vec<String>>>;
