@@ -43,7 +43,8 @@ mod status;
 pub use controller::{Applied, ApplyOptions, Author, ContextMark, Edit, FlowVersion, Part};
 pub use error::{EditError, NodeError};
 pub use monitor::{
-    Activity, Alert, AlertKind, Bulletin, Culprit, ExportStatus, Figure, Severity, Snapshot,
+    Activity, Alert, AlertKind, Bulletin, Culprit, ExportStatus, Figure, Reading, Severity,
+    Snapshot,
 };
 pub use node::Whereabouts;
 pub use node::{

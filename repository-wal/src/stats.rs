@@ -23,6 +23,8 @@ pub struct Stats {
     pub record_bytes: usize,
     /// The size of the journal files, which are reused and so do not shrink.
     pub journal_file_bytes: u64,
+    /// What has been journaled since the last checkpoint began.
+    pub bytes_since_checkpoint: u64,
     /// Bytes of commits that were journaled.
     pub journal_bytes_written: u64,
     /// Bytes that were written to checkpoints.

@@ -180,6 +180,7 @@ impl<R: Record> Wal<R> {
             records: state.table.len(),
             record_bytes: state.table.bytes(),
             journal_file_bytes: state.journal.file_bytes(),
+            bytes_since_checkpoint: state.journal.end().position - state.checkpoints.last_cut,
             is_checkpoint_failing: state.checkpoints.failure.is_some(),
             ..state.stats
         }

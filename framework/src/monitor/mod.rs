@@ -8,6 +8,7 @@ mod alerts;
 mod bulletins;
 mod causes;
 mod history;
+mod readings;
 mod stores;
 mod trend;
 mod watch;
@@ -26,6 +27,8 @@ pub use bulletins::Bulletin;
 pub(crate) use bulletins::{Board, Voice};
 use history::History;
 pub use history::Snapshot;
+pub use readings::Reading;
+use readings::Readings;
 pub(crate) use stores::{Loss, Measurement};
 use trend::Trend;
 pub(crate) use watch::start;
@@ -45,6 +48,7 @@ type ExportProbe = dyn Fn() -> Option<ExportStatus> + Send + Sync;
 pub(crate) struct Monitor {
     pub(crate) board: Arc<Board>,
     pub(crate) export: Mutex<Option<Arc<ExportProbe>>>,
+    pub(crate) readings: Mutex<Readings>,
     meters: Mutex<HashMap<u32, Arc<Meter>>>,
     history: Mutex<History>,
     measurement: Mutex<Option<Arc<Measurement>>>,

@@ -20,13 +20,18 @@ const MEASUREMENTS_A_ROUND: u32 = 3;
 
 /// The tasks end with the scheduler.
 pub(crate) fn start(engine: &Arc<Engine>, controller: &Arc<Controller>) {
-    engine.measure(&controller.live());
+    take_reading(engine, controller);
     let node = || (Arc::clone(engine), Arc::clone(controller));
     let tasks: [Arc<dyn Task>; 2] =
         [Arc::new(Measurer(node())), Arc::new(Watch(node(), Mutex::default()))];
     tasks
         .into_iter()
         .for_each(|task| engine.scheduler.add(task, 1).wake_at(next_measurement(engine)));
+}
+
+fn take_reading(engine: &Engine, controller: &Controller) {
+    let measurement = engine.measure(&controller.live());
+    engine.monitor.readings.lock().add(&measurement);
 }
 
 fn next_measurement(engine: &Engine) -> Instant {
@@ -38,7 +43,7 @@ struct Measurer((Arc<Engine>, Arc<Controller>));
 impl Task for Measurer {
     fn run(self: Arc<Self>, _: &TaskHandle) -> Next {
         let (engine, controller) = &self.0;
-        engine.measure(&controller.live());
+        take_reading(engine, controller);
         Next::Sleep(Some(next_measurement(engine)))
     }
 }

@@ -7,7 +7,7 @@ use stoplog_api::LogLevel;
 use stoplog_api::flow::{Component, ComponentKind};
 
 use super::Node;
-use crate::{Bulletin, ExportStatus, Snapshot};
+use crate::{Bulletin, ExportStatus, Reading, Snapshot};
 
 /// Where a component is in the flow.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -43,6 +43,11 @@ impl Node {
         let part = live.flow.get(identifier)?;
         let group = part.component.group_identifier().unwrap_or_default().to_owned();
         Some(Whereabouts { kind: part.component.kind(), name: live.flow.label(part), group })
+    }
+
+    /// The last measurements of the journal and the volumes, the oldest first.
+    pub fn readings(&self) -> Vec<Reading> {
+        self.engine.monitor.readings.lock().0.iter().copied().collect()
     }
 
     /// A component's five-minute figures in the past, the oldest first. A group's are those of

@@ -6,6 +6,7 @@ pub(crate) mod dto;
 mod exposition;
 mod history;
 mod metrics;
+mod outlook;
 mod status;
 mod statuses;
 
@@ -48,5 +49,7 @@ pub(crate) fn routes() -> OpenApiRouter<State> {
         .routes(routes!(bulletins::board))
         .routes(routes!(bulletins::alerts))
         .routes(routes!(diagnostics::diagnostics))
+        .routes(routes!(outlook::outlook))
+        .routes(routes!(outlook::readings))
         .routes(routes!(metrics::prometheus))
 }

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod metrics;
+mod outlook;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
