@@ -109,6 +109,7 @@ fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
         if signals.is_empty() {
             node.resume();
             server.serve(Some(Arc::clone(&node)));
+            info!("the web UI is at {}/nifi/", server.url());
             info!("the REST API is at {}/nifi-api", server.url());
             announce(&node.status());
         }

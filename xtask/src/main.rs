@@ -1,6 +1,7 @@
 //! The project's workflows: `cargo xtask --help`.
 
 mod bench;
+mod ui;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,12 +14,19 @@ use clap::Parser;
 enum Task {
     /// Run the tests, which need only Rust and C build tools
     Test {
-        /// Run those that need more of the machine instead: root, minio, promtool and PyPI
+        /// Run those that need more of the machine instead: root, minio, promtool, PyPI, npm
+        /// and Chromium
         #[arg(long)]
         services: bool,
     },
     /// Check formatting, lints and documentation of all code; needs libclang for the benchmarks
     Lint,
+    /// Format and rebuild the web UI; needs Node.js
+    Ui {
+        /// Change nothing: check types, lints and formatting, and that the built files are current
+        #[arg(long)]
+        check: bool,
+    },
     /// Run the benchmarks beside their peers; `-- --help` lists the options
     Bench {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -44,6 +52,8 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Test { services } => test(services),
         Task::Lint => lint(),
+        Task::Ui { check: true } => ui::check(),
+        Task::Ui { check: false } => ui::build(),
         Task::Bench { arguments } => bench::run(&arguments),
         Task::Flow { arguments } => flow(&arguments),
         Task::Corpus { directory } => corpus(&directory),
@@ -59,7 +69,7 @@ fn test(services: bool) -> Result<()> {
     // Both use the same features, so the second builds nothing.
     let mut tests = cargo("test --workspace --all-features --no-fail-fast");
     match services {
-        true => run(tests.args(["--tests", "--", "services::"])),
+        true => ui::install().and_then(|()| run(tests.args(["--tests", "--", "services::"]))),
         false => run(tests.args(["--", "--skip", "services::"])),
     }
 }

@@ -17,3 +17,4 @@ mod remote_flow;
 mod repo;
 mod run;
 mod serving;
+mod ui;

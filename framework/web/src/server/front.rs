@@ -50,7 +50,8 @@ pub(crate) fn open_routes() -> OpenApiRouter<Arc<Front>> {
 
 pub(super) fn router(front: Arc<Front>) -> Router {
     let router = Router::from(open_routes()).fallback(pass_on);
-    router.layer(from_fn_with_state(Arc::clone(&front), screen)).with_state(front)
+    let router = router.layer(from_fn_with_state(Arc::clone(&front), screen));
+    router.with_state(front).merge(super::ui::routes())
 }
 
 async fn screen(State(front): State<Arc<Front>>, request: Request, next: Next) -> Response {

@@ -5,6 +5,7 @@ pub(crate) mod files;
 pub(crate) mod front;
 mod hosts;
 mod tls;
+mod ui;
 
 use std::fmt::Display;
 use std::fs::File;

@@ -149,6 +149,20 @@ fn no_route_is_open_and_the_read_only_login_neither_changes_nor_sees_flowfiles()
 }
 
 #[test]
+fn the_files_of_the_web_ui_are_open_and_nothing_beside_them_is() {
+    let site = Site::new(&[]);
+    let linked = |path| site.call(Method::GET, path).header("sec-fetch-site", "cross-site");
+    for path in ["/", "/nifi", "/nifi/", "/nifi/app.js", "/nifi/app.css", "/nifi/icon.svg"] {
+        let reply = linked(path).send().unwrap();
+        let policy = reply.headers()["content-security-policy"].to_str().unwrap();
+        assert_eq!(reply.status(), 200, "{path}");
+        assert!(policy.contains("script-src 'self';") && !policy.contains("unsafe"), "{policy}");
+    }
+    assert_eq!(answer(linked("/nifi-api/health")).0, 403);
+    assert_eq!(answer(site.call(Method::GET, "/nifi/package.json")).0, 401);
+}
+
+#[test]
 fn a_password_gives_a_token_that_is_good_only_unchanged_and_on_this_node() {
     let site = Site::new(&[]);
     let ((status, operator), (_, monitor)) = (site.log_in(OPERATOR), site.log_in(MONITOR));

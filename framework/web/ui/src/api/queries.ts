@@ -1,0 +1,108 @@
+/** What the views read, and when it is read again. */
+
+import { QueryClient, useQuery } from "@tanstack/react-query";
+import { get, path } from "./client";
+import { drawingOf, type BulletinEntity, type Part } from "./flow";
+import { indexStatuses } from "./status";
+import type { ConnectionStatus, Diagnostics, GroupStatus, Outlook, Queue } from "./status";
+
+const POLL_MILLIS = 2000;
+
+export const queries = new QueryClient({
+  defaultOptions: {
+    // The node may well be on loopback, so the browser's being offline says nothing.
+    queries: { retry: false, refetchOnWindowFocus: false, networkMode: "always", gcTime: 30_000 },
+    mutations: { networkMode: "always" },
+  },
+});
+
+/** Reads figures, again and again while the page is in view. `select` declares the type of the reply. */
+export function useLive<T>(route: string, select: (reply: never) => T, millis = POLL_MILLIS) {
+  return useQuery({
+    queryKey: ["live", route],
+    queryFn: () => get<never>(route),
+    select,
+    refetchInterval: millis,
+  });
+}
+
+/** Reads some of the design, and again when the flow's revision moves. */
+export function useDesign<T>(route: string, select: (reply: never) => T) {
+  return useQuery({ queryKey: ["design", route], queryFn: () => get<never>(route), select });
+}
+
+export async function refresh() {
+  void queries.invalidateQueries({ queryKey: ["live"] }, { cancelRefetch: false });
+  await queries.invalidateQueries({ queryKey: ["design"] });
+}
+
+export function useOutlook() {
+  return useLive("/flow/outlook", (reply: Outlook) => reply);
+}
+
+export function useUser() {
+  interface User {
+    identity: string;
+    controllerPermissions: { canWrite: boolean };
+  }
+  const { data } = useQuery({
+    queryKey: ["user"],
+    queryFn: () => get<User>("/flow/current-user"),
+    staleTime: Infinity,
+    refetchInterval: ({ state }) => (state.data ? false : POLL_MILLIS),
+  });
+  return { name: data?.identity, isOperator: data?.controllerPermissions.canWrite === true };
+}
+
+const selectStatuses = (reply: { processGroupStatus: { aggregateSnapshot: GroupStatus } }) =>
+  indexStatuses(reply.processGroupStatus.aggregateSnapshot);
+
+export function useStatuses(group: string, recursive: boolean) {
+  return useLive(path`/flow/process-groups/${group}/status?recursive=${recursive}`, selectStatuses);
+}
+
+export function useConnectionStatus(id: string) {
+  return useLive(
+    path`/flow/connections/${id}/status`,
+    (reply: { connectionStatus: { aggregateSnapshot: ConnectionStatus } }) =>
+      reply.connectionStatus.aggregateSnapshot,
+  );
+}
+
+export function useDiagnostics() {
+  return useLive(
+    "/system-diagnostics",
+    (reply: { systemDiagnostics: { aggregateSnapshot: Diagnostics } }) =>
+      reply.systemDiagnostics.aggregateSnapshot,
+  );
+}
+
+export function useQueues() {
+  return useLive("/flowfile-queues", (reply: { queues: Queue[] }) => reply.queues);
+}
+
+const selectBulletins = (reply: { bulletinBoard: { bulletins: BulletinEntity[] } }) =>
+  reply.bulletinBoard.bulletins.toReversed();
+
+/** The newest first. */
+export function useBulletins(group?: string) {
+  const filter = group === undefined ? "limit=100" : path`groupId=${group}`;
+  return useLive(`/flow/bulletin-board?${filter}`, selectBulletins, 2 * POLL_MILLIS);
+}
+
+export function useDrawing(group: string) {
+  return useDesign(path`/flow/process-groups/${group}`, drawingOf);
+}
+
+export function useGroup(group: string) {
+  return useDesign(path`/process-groups/${group}`, (reply: Part<"process-groups">) => ({
+    ...reply,
+    kind: "process-groups" as const,
+  }));
+}
+
+export function useParameterContexts() {
+  return useDesign("/flow/parameter-contexts", (reply: { parameterContexts: Part<"parameter-contexts">[] }) =>
+    reply.parameterContexts.map((it) => ({ ...it, kind: "parameter-contexts" as const })),
+  );
+}

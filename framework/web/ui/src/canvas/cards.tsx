@@ -1,0 +1,217 @@
+/** How each kind of component is drawn. */
+
+import { Handle, Position, type NodeTypes } from "@xyflow/react";
+import {
+  ArrowDown,
+  Ban,
+  Folder,
+  Funnel,
+  LogIn,
+  LogOut,
+  MessageSquareWarning,
+  Play,
+  Square,
+  TriangleAlert,
+} from "lucide-react";
+import { memo } from "react";
+import type { PortStatus, ProcessorStatus, RunStatus } from "../api/status";
+import { amount, briefCount, count, plural, sentence, shortType, size, span } from "../kit/format";
+import { QueueGauges } from "../queues/QueueGauges";
+import type { CardData } from "./useNodes";
+
+const STATE_ICONS = { Running: Play, Stopped: Square, Invalid: TriangleAlert, Disabled: Ban };
+/** A task that has run for longer is pointed out. */
+const LONG_TASK_MILLIS = 10_000;
+
+function StateIcon({ state = "Stopped" }: { state?: RunStatus }) {
+  const Icon = STATE_ICONS[state];
+  return (
+    <span className={`state ${state.toLowerCase()}`} role="img" aria-label={state}>
+      <Icon />
+    </span>
+  );
+}
+
+function Outlet() {
+  return (
+    <Handle type="source" position={Position.Bottom} title="Drag to connect">
+      <ArrowDown />
+    </Handle>
+  );
+}
+
+function Figures({ figures }: { figures: Record<string, string> }) {
+  return (
+    <dl className="figures near">
+      {Object.entries(figures).map(([name, value]) => (
+        <div key={name}>
+          <dt>{name}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+const traffic = (status: Pick<PortStatus, "flowFilesIn" | "bytesIn" | "flowFilesOut" | "bytesOut">) => ({
+  "In, 5 min": `${briefCount(status.flowFilesIn)} · ${size(status.bytesIn)}`,
+  Out: `${briefCount(status.flowFilesOut)} · ${size(status.bytesOut)}`,
+});
+
+/** What a processor is doing, in one line. */
+export function doing({ runStatus, problem, waiting, runningTaskMillis }: ProcessorStatus): string {
+  const longest = Math.max(0, ...runningTaskMillis);
+  if (problem) return `${runStatus === "Invalid" ? "Invalid" : "Cannot start"}: ${problem}`;
+  if (longest > LONG_TASK_MILLIS) return `${runStatus}, and in one task for ${span(longest)}`;
+  return waiting && runStatus === "Running" ? `Waiting: ${waiting}` : runStatus;
+}
+
+function ProcessorCard({ data: { part, status, isCulprit, bulletin } }: { data: CardData<"processors"> }) {
+  const { name, type, extensionMissing } = part.component;
+  const now = extensionMissing ? "Stoplog does not have this type" : status && doing(status);
+  return (
+    <div className={`tile ${isCulprit ? "culprit" : ""} ${extensionMissing ? "missing" : ""}`}>
+      <header>
+        <StateIcon state={status?.runStatus} />
+        <div>
+          <strong title={name}>{name}</strong>
+          <span className="muted clip near">{shortType(type)}</span>
+        </div>
+        {bulletin && (
+          <span className="logged" role="img" aria-label="It has a bulletin" title={bulletin}>
+            <MessageSquareWarning />
+          </span>
+        )}
+        {!!status?.activeThreadCount && (
+          <span className="badge near">{plural(status.activeThreadCount, "task")}</span>
+        )}
+      </header>
+      {status && (
+        <Figures
+          figures={{
+            ...traffic(status),
+            "Tasks · time": `${briefCount(status.taskCount)} · ${span(status.tasksDurationNanos / 1e6)}`,
+          }}
+        />
+      )}
+      <footer className={`clip near ${status?.problem ? "troubled" : ""}`} title={now}>
+        {isCulprit && <strong>Holding up the flow · </strong>}
+        {now}
+      </footer>
+      <Outlet />
+    </div>
+  );
+}
+
+function GroupCard({ data: { part, status, isCulprit } }: { data: CardData<"process-groups"> }) {
+  const { name, comments, runningCount, stoppedCount, invalidCount, disabledCount } = part.component;
+  const counts = {
+    running: runningCount,
+    stopped: stoppedCount,
+    invalid: invalidCount,
+    disabled: disabledCount,
+  };
+  const present = Object.entries(counts).filter(([, number]) => number > 0);
+  return (
+    <div className={`tile group ${isCulprit ? "culprit" : ""}`}>
+      <header>
+        <span className="state">
+          <Folder />
+        </span>
+        <div>
+          <strong title={name}>{name}</strong>
+          <span className="muted clip near">{comments || "Process group"}</span>
+        </div>
+      </header>
+      <p className="row near">
+        {present.map(([state, number]) => (
+          <span key={state} className={`badge ${state}`}>
+            {count(number)} {state}
+          </span>
+        ))}
+      </p>
+      {status && (
+        <Figures
+          figures={{ ...traffic(status), Queued: amount(status.flowFilesQueued, status.bytesQueued) }}
+        />
+      )}
+      <footer className="clip near">
+        {isCulprit ? <strong>Something in it is holding up the flow</strong> : "Double-click to enter"}
+      </footer>
+      <Outlet />
+    </div>
+  );
+}
+
+function PortCard({ data: { part, status, isCulprit } }: { data: CardData<"input-ports" | "output-ports"> }) {
+  const isInput = part.kind === "input-ports";
+  return (
+    <div
+      className={`tile port ${isCulprit ? "culprit" : ""}`}
+      title={sentence(part.kind.slice(0, -1).replace("-", " "))}
+    >
+      <StateIcon state={status?.runStatus} />
+      <strong className="clip">{part.component.name}</strong>
+      {isInput ? <LogIn /> : <LogOut />}
+      {isInput && <Outlet />}
+    </div>
+  );
+}
+
+function FunnelCard({ data: { isCulprit } }: { data: CardData<"funnels"> }) {
+  return (
+    <div className={`tile funnel ${isCulprit ? "culprit" : ""}`} title="Funnel">
+      <Funnel />
+      <Outlet />
+    </div>
+  );
+}
+
+function LabelCard({ data: { part } }: { data: CardData<"labels"> }) {
+  const { label, style } = part.component;
+  const colour = /^#[\da-f]{3,8}$/i.exec(style["background-color"] ?? "")?.[0] ?? "#f2d85c";
+  const fontSize = Number.parseFloat(style["font-size"] ?? "") || 12;
+  return (
+    <div
+      className="note"
+      style={{ fontSize, backgroundColor: `color-mix(in srgb, ${colour} 24%, var(--canvas))` }}
+    >
+      {label}
+    </div>
+  );
+}
+
+function ConnectionCard({ data: { part, status } }: { data: CardData<"connections"> }) {
+  const { name, selectedRelationships, source, destination, parentGroupId } = part.component;
+  const ports = [
+    source.groupId !== parentGroupId && `from ${source.name ?? ""}`,
+    destination.groupId !== parentGroupId && `to ${destination.name ?? ""}`,
+  ];
+  const title = [name || selectedRelationships.join(", "), ...ports].filter(Boolean).join(" ") || "Queue";
+  return (
+    <div
+      className={`queue-card ${status?.backPressure ? "full" : ""} ${status?.flowFilesQueued ? "" : "idle"}`}
+    >
+      <header className="near">
+        <span className="clip" title={title}>
+          {title}
+        </span>
+        {status?.backPressure && <span className="badge critical">Full</span>}
+      </header>
+      {status && <QueueGauges status={status} />}
+      <strong className="far clip">
+        {status?.flowFilesQueued ? briefCount(status.flowFilesQueued) : title}
+      </strong>
+    </div>
+  );
+}
+
+export const CARDS: NodeTypes = {
+  processors: memo(ProcessorCard),
+  "process-groups": memo(GroupCard),
+  "input-ports": memo(PortCard),
+  "output-ports": memo(PortCard),
+  funnels: memo(FunnelCard),
+  labels: memo(LabelCard),
+  connections: memo(ConnectionCard),
+};

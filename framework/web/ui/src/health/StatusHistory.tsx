@@ -1,0 +1,46 @@
+import { useState } from "react";
+import { path } from "../api/client";
+import type { Kind } from "../api/flow";
+import { useLive } from "../api/queries";
+import { Chart } from "../kit/Chart";
+import { Options, type Choice } from "../kit/fields";
+import { briefCount, size, span } from "../kit/format";
+import { Loaded } from "../kit/parts";
+
+const FORMATS = { COUNT: briefCount, DATA_SIZE: size, DURATION: span };
+
+interface HistoryEntity {
+  statusHistory: {
+    fieldDescriptors: { field: string; label: string; formatter: keyof typeof FORMATS }[];
+    aggregateSnapshots: { timestamp: number; statusMetrics: Record<string, number> }[];
+  };
+}
+
+export function StatusHistory({ kind, id }: { kind: Kind; id: string }) {
+  const [field, setField] = useState(kind === "processors" ? "outputCount" : "queuedCount");
+  const query = useLive(
+    path`/flow/${kind}/${id}/status/history`,
+    (reply: HistoryEntity) => reply.statusHistory,
+    15_000,
+  );
+  return (
+    <Loaded query={query}>
+      {({ fieldDescriptors, aggregateSnapshots }) => {
+        const { label = "", formatter = "COUNT" } = fieldDescriptors.find((it) => it.field === field) ?? {};
+        return (
+          <div className="history">
+            <select aria-label="Figure" value={field} onChange={(event) => setField(event.target.value)}>
+              <Options choices={fieldDescriptors.map((it): Choice => [it.field, it.label])} value={field} />
+            </select>
+            <Chart
+              label={`${label} over time`}
+              times={aggregateSnapshots.map((it) => it.timestamp)}
+              series={[{ name: label, values: aggregateSnapshots.map((it) => it.statusMetrics[field] ?? 0) }]}
+              format={FORMATS[formatter]}
+            />
+          </div>
+        );
+      }}
+    </Loaded>
+  );
+}

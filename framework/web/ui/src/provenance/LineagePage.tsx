@@ -1,0 +1,61 @@
+import { useQuery } from "@tanstack/react-query";
+import { RefreshCw, SearchX } from "lucide-react";
+import { useState } from "react";
+import { runJob, type Job } from "../api/transfers";
+import { Button } from "../kit/Button";
+import { sentence } from "../kit/format";
+import { Callout, Empty, Loaded } from "../kit/parts";
+import { link } from "../kit/route";
+import { EventDetails } from "./EventDetails";
+import { LineageGraph, type Lineage } from "./LineageGraph";
+
+export function LineagePage({ uuid }: { uuid: string }) {
+  const [chosen, setChosen] = useState<string>();
+  const body = { lineage: { request: { lineageRequestType: "FLOWFILE", uuid } } };
+  const query = useQuery({
+    queryKey: ["lineage", uuid],
+    queryFn: ({ signal }) =>
+      runJob<Job & { results: Lineage }>("/provenance/lineage", "lineage", body, { signal }),
+    select: (job) => job.results,
+    gcTime: 0,
+  });
+  return (
+    <Loaded query={query}>
+      {(lineage) => {
+        const events = lineage.nodes.filter((it) => it.type === "EVENT");
+        const event = chosen ?? events.findLast((it) => it.flowFileUuid === uuid)?.id;
+        return (
+          <main className="workbench lineage">
+            <div className="toolbar">
+              <h1 className="clip">
+                Lineage of <code>{uuid}</code>
+              </h1>
+              <a href={link("provenance", { FlowFileUUID: uuid })}>List its events</a>
+              <Button icon={RefreshCw} label="Refresh" look="quiet" onClick={() => void query.refetch()} />
+            </div>
+            {events.length > 0 ? (
+              <LineageGraph {...{ lineage, uuid, event }} onPick={setChosen} />
+            ) : (
+              <Empty icon={SearchX} title="No event of this FlowFile is kept">
+                <p>Its events may have passed their retention.</p>
+              </Empty>
+            )}
+            <aside className="inspector" aria-label="Event">
+              {lineage.errors.map((text) => (
+                <Callout key={text} tone="critical">
+                  {sentence(text)}
+                </Callout>
+              ))}
+              {lineage.partial && (
+                <Callout tone="info">
+                  The more distant relatives are left out. Click a FlowFile to go on from there.
+                </Callout>
+              )}
+              {event && <EventDetails id={Number(event)} />}
+            </aside>
+          </main>
+        );
+      }}
+    </Loaded>
+  );
+}
