@@ -46,7 +46,7 @@ test("a flow is built on an empty canvas, swaps at its budget, and its lineage i
     await expect(budget).toHaveAccessibleDescription(/Add a unit/);
     await budget.fill("2 MB");
     await submit(page, "Add");
-    await expect(queue).toContainText("0 B of 2 MB");
+    await expect(queue).toContainText("Heap 0 B/2 MB");
   });
 
   await test.step("Edit Connection", async () => {

@@ -24,7 +24,7 @@ test("a budget is cleared to the group's, another's change is not overwritten, a
   await expect(page.getByLabel("Name", { exact: true })).toHaveValue("Theirs");
   await press(page, "Clear");
   await submit(page, "Apply");
-  await expect(queue).toContainText("of 3 MB");
+  await expect(queue).toContainText("/3 MB");
   expect(await saved(page, page, "Export YAML")).not.toContain(" metadataHeapSwapBudget");
 
   await visit(page, "Versions");
@@ -33,7 +33,7 @@ test("a budget is cleared to the group's, another's change is not overwritten, a
   await expect(page.getByRole("dialog")).toContainText("1 MB");
   await submit(page, "Roll back");
   await visit(page, "Flow");
-  await expect(queue).toContainText("of 1 MB");
+  await expect(queue).toContainText("/1 MB");
 });
 
 test("a running processor is given a parameter, by keyboard, and runs on", async ({ page, node }) => {

@@ -235,6 +235,7 @@ export function drawingOf({ processGroupFlow }: { processGroupFlow: GroupFlow })
 export function nameOf(part: Part): string {
   if (part.kind === "funnels") return "Funnel";
   if (part.kind === "labels") return "Label";
+  if (part.kind === "process-groups") return part.component.name || "Flow";
   if (part.kind !== "connections") return part.component.name;
   const { source, destination } = part.component;
   return [source, destination].map((end) => end.name || "Funnel").join(" → ");

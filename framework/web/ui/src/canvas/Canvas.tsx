@@ -8,15 +8,15 @@ import { openDialog } from "../kit/dialogs";
 import { centreOf } from "../kit/graph";
 import { Wires } from "../kit/Wires";
 import { askToDelete, open } from "./actions";
-import { CARDS } from "./cards";
+import { CARDS, IsFar } from "./cards";
 import { moveTo } from "./geometry";
 import { useNodes, type CardNode } from "./useNodes";
 import type { Stage } from "./useScene";
 import { firstView } from "./viewport";
 
 /** Below this zoom, cards show only what can still be read. */
-const FAR_ZOOM = 0.55;
-const LEAST_FIRST_ZOOM = 0.3;
+const FAR_ZOOM = 0.65;
+const LEAST_FIRST_ZOOM = 0.34;
 
 /** Where the user was in each group. */
 const lastViews = new Map<string, Viewport>();
@@ -35,6 +35,7 @@ export function Canvas({ drawing, stage, wanted, selection, onSelect, onMenu }: 
   const { nodes, wires } = useNodes(drawing, stage.scene, selection);
   const [flow, { isOperator }] = [useReactFlow(), useUser()];
   const isFar = useViewportStore((it) => it.transform[2] < FAR_ZOOM);
+  const isPanning = useViewportStore((it) => it.paneDragging);
   const element = useRef<HTMLDivElement>(null);
   const [isReady, setReady] = useState(false);
 
@@ -96,37 +97,39 @@ export function Canvas({ drawing, stage, wanted, selection, onSelect, onMenu }: 
   return (
     <div
       ref={element}
-      className={`graph ${isFar ? "is-far" : ""} ${isOperator ? "" : "is-read-only"}`}
+      className={`graph ${isFar ? "is-far" : ""} ${isPanning ? "is-panning" : ""} ${isOperator ? "" : "is-read-only"}`}
       onKeyDown={onKeyDown}
     >
-      <ReactFlow
-        aria-label="Canvas"
-        nodes={nodes}
-        nodeTypes={CARDS}
-        minZoom={0.05}
-        maxZoom={1.5}
-        onlyRenderVisibleElements
-        elevateNodesOnSelect={false}
-        zoomOnDoubleClick={false}
-        connectOnClick={false}
-        connectionDragThreshold={8}
-        deleteKeyCode={null}
-        nodesDraggable={isOperator}
-        nodesConnectable={isOperator}
-        onInit={showFirstView}
-        onMoveEnd={(_, view) => lastViews.set(drawing.id, view)}
-        onNodesChange={onNodesChange}
-        onConnectEnd={onConnectEnd}
-        onNodeDoubleClick={(_, node) => open(node.data.part)}
-        onNodeContextMenu={(event, node) => showMenu(event, [node.id])}
-        onSelectionContextMenu={(event) => showMenu(event, [...selection])}
-        onPaneContextMenu={(event) => showMenu(event, [])}
-      >
-        {!isFar && <Background gap={24} />}
-        <Wires wires={wires} />
-        <Controls showInteractive={false} />
-        {nodes.length > 20 && <MiniMap pannable zoomable nodeClassName={(node) => node.type ?? ""} />}
-      </ReactFlow>
+      <IsFar value={isFar}>
+        <ReactFlow
+          aria-label="Canvas"
+          nodes={nodes}
+          nodeTypes={CARDS}
+          minZoom={0.05}
+          maxZoom={1.5}
+          onlyRenderVisibleElements
+          elevateNodesOnSelect={false}
+          zoomOnDoubleClick={false}
+          connectOnClick={false}
+          connectionDragThreshold={8}
+          deleteKeyCode={null}
+          nodesDraggable={isOperator}
+          nodesConnectable={isOperator}
+          onInit={showFirstView}
+          onMoveEnd={(_, view) => lastViews.set(drawing.id, view)}
+          onNodesChange={onNodesChange}
+          onConnectEnd={onConnectEnd}
+          onNodeDoubleClick={(_, node) => open(node.data.part)}
+          onNodeContextMenu={(event, node) => showMenu(event, [node.id])}
+          onSelectionContextMenu={(event) => showMenu(event, [...selection])}
+          onPaneContextMenu={(event) => showMenu(event, [])}
+        >
+          {!isFar && <Background gap={24} />}
+          <Wires wires={wires} />
+          <Controls showInteractive={false} />
+          {nodes.length > 20 && <MiniMap pannable zoomable nodeClassName={(node) => node.type ?? ""} />}
+        </ReactFlow>
+      </IsFar>
     </div>
   );
 }

@@ -71,6 +71,7 @@ function GroupFacts({ part: { component }, status }: { part: Part<"process-group
     Running: count(component.runningCount),
     Stopped: count(component.stoppedCount),
     Invalid: count(component.invalidCount),
+    Disabled: count(component.disabledCount),
     Parameters: component.parameterContext?.component.name,
     "Storage quota": component.storageQuota,
     Comments: component.comments,

@@ -13,15 +13,37 @@ import {
   Square,
   TriangleAlert,
 } from "lucide-react";
-import { memo } from "react";
+import { createContext, Fragment, memo, use, type ReactNode } from "react";
 import type { PortStatus, ProcessorStatus, RunStatus } from "../api/status";
-import { amount, briefCount, count, plural, sentence, shortType, size, span } from "../kit/format";
+import { briefCount, count, plural, sentence, shortType, size, span } from "../kit/format";
 import { QueueGauges } from "../queues/QueueGauges";
 import type { CardData } from "./useNodes";
 
 const STATE_ICONS = { Running: Play, Stopped: Square, Invalid: TriangleAlert, Disabled: Ban };
 /** A task that has run for longer is pointed out. */
 const LONG_TASK_MILLIS = 10_000;
+
+/** Whether the canvas is zoomed out so far that only names and counts can be read. */
+export const IsFar = createContext(false);
+
+function Near({ children }: { children: ReactNode }) {
+  return use(IsFar) ? null : children;
+}
+
+/** From afar, a name such as `HandleHttpRequest` may wrap before each capital. */
+function Name({ name }: { name: string }) {
+  const words = use(IsFar) ? name.split(/(?<=[a-z_])(?=[A-Z])/) : [name];
+  return (
+    <strong title={name}>
+      {words.map((word, at) => (
+        <Fragment key={at}>
+          {at > 0 && <wbr />}
+          {word}
+        </Fragment>
+      ))}
+    </strong>
+  );
+}
 
 function StateIcon({ state = "Stopped" }: { state?: RunStatus }) {
   const Icon = STATE_ICONS[state];
@@ -42,7 +64,7 @@ function Outlet() {
 
 function Figures({ figures }: { figures: Record<string, string> }) {
   return (
-    <dl className="figures near">
+    <dl className="figures">
       {Object.entries(figures).map(([name, value]) => (
         <div key={name}>
           <dt>{name}</dt>
@@ -53,9 +75,11 @@ function Figures({ figures }: { figures: Record<string, string> }) {
   );
 }
 
+const briefAmount = (flowFiles: number, bytes: number) => `${briefCount(flowFiles)} (${size(bytes)})`;
+
 const traffic = (status: Pick<PortStatus, "flowFilesIn" | "bytesIn" | "flowFilesOut" | "bytesOut">) => ({
-  "In, 5 min": `${briefCount(status.flowFilesIn)} · ${size(status.bytesIn)}`,
-  Out: `${briefCount(status.flowFilesOut)} · ${size(status.bytesOut)}`,
+  "In, 5 min": briefAmount(status.flowFilesIn, status.bytesIn),
+  Out: briefAmount(status.flowFilesOut, status.bytesOut),
 });
 
 /** What a processor is doing, in one line. */
@@ -74,8 +98,10 @@ function ProcessorCard({ data: { part, status, isCulprit, bulletin } }: { data: 
       <header>
         <StateIcon state={status?.runStatus} />
         <div>
-          <strong title={name}>{name}</strong>
-          <span className="muted clip near">{shortType(type)}</span>
+          <Name name={name} />
+          <Near>
+            <span className="muted clip">{shortType(type)}</span>
+          </Near>
         </div>
         {bulletin && (
           <span className="logged" role="img" aria-label="It has a bulletin" title={bulletin}>
@@ -83,21 +109,25 @@ function ProcessorCard({ data: { part, status, isCulprit, bulletin } }: { data: 
           </span>
         )}
         {!!status?.activeThreadCount && (
-          <span className="badge near">{plural(status.activeThreadCount, "task")}</span>
+          <Near>
+            <span className="badge">{plural(status.activeThreadCount, "task")}</span>
+          </Near>
         )}
       </header>
-      {status && (
-        <Figures
-          figures={{
-            ...traffic(status),
-            "Tasks · time": `${briefCount(status.taskCount)} · ${span(status.tasksDurationNanos / 1e6)}`,
-          }}
-        />
-      )}
-      <footer className={`clip near ${status?.problem ? "troubled" : ""}`} title={now}>
-        {isCulprit && <strong>Holding up the flow · </strong>}
-        {now}
-      </footer>
+      <Near>
+        {status && (
+          <Figures
+            figures={{
+              ...traffic(status),
+              Tasks: `${briefCount(status.taskCount)} (${span(status.tasksDurationNanos / 1e6)})`,
+            }}
+          />
+        )}
+        <footer className={`clip ${status?.problem ? "troubled" : ""}`} title={now}>
+          {isCulprit && <strong>Holding up the flow · </strong>}
+          {now}
+        </footer>
+      </Near>
       <Outlet />
     </div>
   );
@@ -119,25 +149,30 @@ function GroupCard({ data: { part, status, isCulprit } }: { data: CardData<"proc
           <Folder />
         </span>
         <div>
-          <strong title={name}>{name}</strong>
-          <span className="muted clip near">{comments || "Process group"}</span>
+          <Name name={name} />
+          <Near>
+            <span className="muted clip">{comments || "Process group"}</span>
+          </Near>
         </div>
       </header>
-      <p className="row near">
-        {present.map(([state, number]) => (
-          <span key={state} className={`badge ${state}`}>
-            {count(number)} {state}
-          </span>
-        ))}
-      </p>
-      {status && (
-        <Figures
-          figures={{ ...traffic(status), Queued: amount(status.flowFilesQueued, status.bytesQueued) }}
-        />
-      )}
-      <footer className="clip near">
-        {isCulprit ? <strong>Something in it is holding up the flow</strong> : "Double-click to enter"}
-      </footer>
+      <Near>
+        {" "}
+        <p className="row">
+          {present.map(([state, number]) => (
+            <span key={state} className={`badge ${state}`}>
+              {count(number)} {state}
+            </span>
+          ))}
+        </p>
+        {status && (
+          <Figures
+            figures={{ ...traffic(status), Queued: briefAmount(status.flowFilesQueued, status.bytesQueued) }}
+          />
+        )}
+        <footer className="clip">
+          {isCulprit ? <strong>Something in it is holding up the flow</strong> : "Double-click to enter"}
+        </footer>
+      </Near>
       <Outlet />
     </div>
   );
@@ -187,21 +222,26 @@ function ConnectionCard({ data: { part, status } }: { data: CardData<"connection
     source.groupId !== parentGroupId && `from ${source.name ?? ""}`,
     destination.groupId !== parentGroupId && `to ${destination.name ?? ""}`,
   ];
-  const title = [name || selectedRelationships.join(", "), ...ports].filter(Boolean).join(" ") || "Queue";
+  const title = [name || selectedRelationships.join(", "), ...ports].filter(Boolean).join(" · ") || "Queue";
+  const look = `queue-card ${status?.backPressure ? "full" : ""} ${status?.flowFilesQueued ? "" : "idle"}`;
+  if (use(IsFar)) {
+    return (
+      <div className={look}>
+        <strong className="clip">
+          {status?.flowFilesQueued ? briefCount(status.flowFilesQueued) : title}
+        </strong>
+      </div>
+    );
+  }
   return (
-    <div
-      className={`queue-card ${status?.backPressure ? "full" : ""} ${status?.flowFilesQueued ? "" : "idle"}`}
-    >
-      <header className="near">
+    <div className={look}>
+      <header>
         <span className="clip" title={title}>
           {title}
         </span>
         {status?.backPressure && <span className="badge critical">Full</span>}
       </header>
       {status && <QueueGauges status={status} />}
-      <strong className="far clip">
-        {status?.flowFilesQueued ? briefCount(status.flowFilesQueued) : title}
-      </strong>
     </div>
   );
 }

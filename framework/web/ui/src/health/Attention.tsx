@@ -1,7 +1,7 @@
 import { CircleCheck } from "lucide-react";
 import { useOutlook, useUser } from "../api/queries";
 import type { Alert } from "../api/status";
-import { sentence } from "../kit/format";
+import { plural, sentence } from "../kit/format";
 import { Callout } from "../kit/parts";
 import { link, linkToComponent } from "../kit/route";
 
@@ -16,6 +16,13 @@ export function Attention({ about }: { about?: string }) {
     .filter((it) => !raised.has(it.subject))
     .map((it): Alert => ({ ...it, severity: "warning" }));
   const all = [...data.alerts, ...early].filter((it) => !about || [it.subject, it.cause?.id].includes(about));
+  // Queues that are full for one cause are one matter.
+  const matters = new Map<string, { alert: Alert; others: number }>();
+  for (const alert of all) {
+    const key = alert.cause?.id ?? alert.kind + alert.subject;
+    const first = matters.get(key);
+    matters.set(key, first ? { ...first, others: first.others + 1 } : { alert, others: 0 });
+  }
   if (all.length === 0) {
     return (
       !about && (
@@ -27,13 +34,15 @@ export function Attention({ about }: { about?: string }) {
   }
   return (
     <div className="attention">
-      {all.slice(0, MOST_SHOWN).map((alert) => (
-        <Callout key={alert.kind + alert.subject} tone={alert.severity} isStanding>
-          <p>{sentence(alert.message)}.</p>
+      {[...matters].slice(0, MOST_SHOWN).map(([key, { alert, others }]) => (
+        <Callout key={key} tone={alert.severity} isStanding>
+          <p>
+            {sentence(alert.message)}.{others > 0 && ` It also holds up ${plural(others, "other queue")}.`}
+          </p>
           <Leads alert={alert} here={about} />
         </Callout>
       ))}
-      {all.length > MOST_SHOWN && <p className="hint">And {all.length - MOST_SHOWN} more.</p>}
+      {matters.size > MOST_SHOWN && <p className="hint">And {matters.size - MOST_SHOWN} more.</p>}
     </div>
   );
 }

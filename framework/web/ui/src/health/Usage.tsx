@@ -49,8 +49,8 @@ export function MemoryByQueue({ diagnostics }: { diagnostics: Diagnostics | unde
   const connections = [...(useStatuses("root", true).data?.connections.values() ?? [])];
   const rows = connections.map((it) => {
     const value = it.estimatedHeapBytes + it.transientHeapBytes;
-    const beyond = it.transientHeapBytes ? `, and ${size(it.transientHeapBytes)} on its way` : "";
-    const text = `${size(it.estimatedHeapBytes)} of ${size(it.metadataHeapSwapBudgetBytes)}${beyond}`;
+    const beyond = it.transientHeapBytes ? `, and ${size(it.transientHeapBytes)} being swapped` : "";
+    const text = size(it.estimatedHeapBytes) + beyond;
     return { id: it.id, name: endsOf(it), value, text, href: linkToComponent(it.id) };
   });
   return (

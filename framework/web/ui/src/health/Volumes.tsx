@@ -19,7 +19,7 @@ function Room({ repository }: { repository: Repository }) {
         <strong>{size(freeBytes)}</strong> free of {size(totalBytes)}
       </p>
       <span className={`badge ${tone}`}>
-        {fullInMillis === undefined ? "No steady filling" : `Full in ${span(fullInMillis)}`}
+        {fullInMillis === undefined ? "No trend" : `Full in ${span(fullInMillis)}`}
       </span>
       <Gauge label="Used space" share={1 - freeBytes / totalBytes} tone={tone} />
     </div>

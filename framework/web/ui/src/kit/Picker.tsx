@@ -21,9 +21,13 @@ export function Picker({ label, items, onPick }: Props) {
   const list = useId();
   const words = text.toLowerCase().split(/\s+/);
   const hasAll = (within: string) => words.every((word) => within.toLowerCase().includes(word));
+  // How much of a name the typed words make up.
+  const fitOf = (name: string) =>
+    words.filter((word) => name.toLowerCase().includes(word)).join("").length / (name.length + 1);
   const matches = items
     .filter((it) => hasAll(`${it.name} ${it.detail}`) || it.id === text.trim())
-    .sort((a, b) => Number(hasAll(b.name)) - Number(hasAll(a.name)) || a.name.localeCompare(b.name));
+    .map((it) => ({ ...it, fit: fitOf(it.name) }))
+    .sort((a, b) => b.fit - a.fit || a.name.localeCompare(b.name));
   const shown = matches.slice(0, MOST_SHOWN);
 
   function onKeyDown(event: KeyboardEvent) {

@@ -18,7 +18,7 @@ function course(status: ConnectionStatus, connection: Connection): string | unde
     until((parseSize(connection.backPressureDataSizeThreshold) ?? 0) - status.bytesQueued, byteGain),
   );
   const empty = until(status.flowFilesQueued, -gain);
-  if (status.backPressure) return "Full now";
+  if (status.backPressure) return undefined;
   if (full < Infinity) return `Full in ${span(full)}`;
   return empty < Infinity ? `Empty in ${span(empty)}` : undefined;
 }

@@ -20,13 +20,15 @@ export function HeapGauge({ status }: { status: ConnectionStatus }) {
 /** A connection's two back-pressure gauges, its heap, and how much of it is swapped. */
 export function QueueGauges({ status, limits }: Props) {
   const { flowFilesQueued, flowFilesSwapped, percentUseCount, percentUseBytes } = status;
-  const of = (limit: string, use?: number) => (use === undefined ? ", no limit" : ` of ${limit}`);
+  const [heap, budget] = [size(status.estimatedHeapBytes), size(status.metadataHeapSwapBudgetBytes)];
+  const [[heapNumber, heapUnit], [, budgetUnit]] = [heap.split(" "), budget.split(" ")];
+  const of = (limit: string, use?: number) => (use === undefined ? " of unlimited" : ` of ${limit}`);
   return (
-    <div className={`queue-gauges near ${limits ? "spelt-out" : ""}`}>
+    <div className={`queue-gauges ${limits ? "spelt-out" : ""}`}>
       <div title="FlowFiles, against the back pressure object threshold">
         <p>
           <strong>{count(flowFilesQueued)}</strong>
-          {limits ? ` FlowFiles${of(count(limits.backPressureObjectThreshold), percentUseCount)}` : " queued"}
+          {limits ? `${of(count(limits.backPressureObjectThreshold), percentUseCount)} FlowFiles` : " queued"}
         </p>
         <Gauge label="Back pressure by count" share={shareOf(percentUseCount)} />
       </div>
@@ -39,8 +41,9 @@ export function QueueGauges({ status, limits }: Props) {
       </div>
       <div title="Metadata in memory, against the swap budget">
         <p>
-          {limits && "Heap "}
-          <span>{size(status.estimatedHeapBytes)}</span> of {size(status.metadataHeapSwapBudgetBytes)}
+          Heap <span>{limits || heapUnit !== budgetUnit ? heap : heapNumber}</span>
+          {limits ? " of " : "/"}
+          {budget}
         </p>
         <HeapGauge status={status} />
       </div>
