@@ -28,6 +28,10 @@ fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Storag
     move |cause| StorageError::Io { action, path: path.to_owned(), cause: Arc::new(cause) }
 }
 
+fn parent_of(path: &Path) -> Option<&Path> {
+    path.parent().map(|parent| if parent.as_os_str().is_empty() { Path::new(".") } else { parent })
+}
+
 fn numbered_name(number: u64, extension: &str) -> String {
     format!("{number:012}.{extension}")
 }
@@ -75,23 +79,34 @@ impl Disk {
     }
 
     /// Gives a small file these bytes, durably. A crash leaves it as it was or as it is to be, and
-    /// perhaps a hidden file beside it, which the next call removes.
+    /// perhaps a hidden file beside it, which the next call removes. `mode` is its permissions.
     pub fn replace_file(
         &self,
-        directory: &Path,
-        name: &str,
+        path: &Path,
         bytes: &[u8],
+        mode: Option<u32>,
     ) -> Result<(), StorageError> {
-        let unfinished = directory.join(format!(".{name}.tmp"));
+        let name = path.file_name().unwrap_or_default().display();
+        let unfinished = path.with_file_name(format!(".{name}.tmp"));
         self.remove_file(&unfinished)?;
         let file = self.open(&unfinished, OpenMode::CreateNew)?;
         let write = || {
+            if mode.is_some() {
+                file.change_metadata(&MetadataChange { mode, ..MetadataChange::default() })?;
+            }
             file.write_all_at(bytes, 0)?;
-            file.sync()?;
-            self.rename(&unfinished, &directory.join(name))
+            file.sync_all()?;
+            self.rename(&unfinished, path)
         };
         write().inspect_err(|_| drop(self.remove_file(&unfinished)))?;
-        self.sync_directory(directory)
+        self.sync_directory(parent_of(path).unwrap_or(path))
+    }
+
+    /// Makes a directory that only its owner can enter, so that nobody else can open a new file in
+    /// it before that has its own permissions.
+    pub fn create_private_directory(&self, path: &Path) -> Result<(), StorageError> {
+        self.create_directories(path)?;
+        self.change_metadata(path, &MetadataChange { mode: Some(0o700), ..Default::default() })
     }
 
     /// See [`FileSystem::link`].
@@ -101,8 +116,7 @@ impl Disk {
 
     /// Makes sure that a directory and its parents exist and would survive a power cut.
     pub fn create_directories(&self, path: &Path) -> Result<(), StorageError> {
-        let Some(parent) = path.parent() else { return Ok(()) };
-        let parent = if parent.as_os_str().is_empty() { Path::new(".") } else { parent };
+        let Some(parent) = parent_of(path) else { return Ok(()) };
         let refused = failed("create the directory", path);
         match self.0.metadata(path) {
             // Whoever created it may have died before syncing. A parent that this process cannot

@@ -111,12 +111,18 @@ impl Catalog {
         Millis::try_from(own.min(options.max_time).as_millis()).unwrap_or(Millis::MAX)
     }
 
-    /// Counts a gap, unless it is part of one that is known.
-    pub(crate) fn note_gap(&mut self, ids: (u64, u64), events: u64, cause: &str) {
-        let (first_id, last_id) = ids;
+    /// Counts damage once, however many searches find it. `cause` must name the segment, as the
+    /// ids of other segments' events lie in between.
+    pub(crate) fn note_damage(&mut self, ids: (u64, u64), events: u64, cause: &str) {
         let is_known =
-            |gap: &Gap| gap.cause == cause && gap.first_id <= first_id && last_id <= gap.last_id;
-        if events == 0 || self.gaps.iter().any(is_known) {
+            |gap: &Gap| gap.cause == cause && gap.first_id <= ids.0 && ids.1 <= gap.last_id;
+        if !self.gaps.iter().any(is_known) {
+            self.note_gap(ids, events, cause);
+        }
+    }
+
+    pub(crate) fn note_gap(&mut self, (first_id, last_id): (u64, u64), events: u64, cause: &str) {
+        if events == 0 {
             return;
         }
         self.lost_events = self.lost_events.saturating_add(events);
@@ -259,5 +265,5 @@ impl Catalog {
 }
 
 pub(crate) fn store(options: &Options, catalog: &[u8]) -> Result<(), StorageError> {
-    options.disk.replace_file(&options.directory, NAME, catalog)
+    options.disk.replace_file(&options.directory.join(NAME), catalog, None)
 }

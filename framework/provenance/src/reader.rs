@@ -9,7 +9,7 @@ use stoplog_storage::block::Decompressor;
 use stoplog_storage::{DiskFile, OpenMode, StorageError};
 
 use crate::Event;
-use crate::block::{Block, Extent, StoredEvent, Version};
+use crate::block::{Block, StoredEvent, Version};
 use crate::catalog::Segment;
 use crate::index::{BlockInfo, Index, Term, read_hits, read_table};
 use crate::segment::{Summary, find_blocks, read_frame, split_block};
@@ -81,7 +81,7 @@ impl<'a> SegmentReader<'a> {
 
     /// Makes the index from the blocks, and stores it if it can.
     fn index_again(&mut self) -> Result<Index, StorageError> {
-        let (Shared { options, catalog, indexing, .. }, mut summary) =
+        let (Shared { options, catalog, indexing, inbox, .. }, mut summary) =
             (self.shared, self.summary.clone());
         self.blocks = find_blocks(&self.file, summary.number, summary.blocks_end)?.0;
         self.note_missing_blocks();
@@ -111,13 +111,16 @@ impl<'a> SegmentReader<'a> {
             let mut catalog = catalog.lock();
             if catalog.segments.contains_key(&summary.number) {
                 catalog.put(summary, None);
+                // The index may have taken the store past its size.
+                inbox.note_expiry_changed();
             }
         }
         Ok(index)
     }
 
-    fn cause(&self) -> String {
-        format!("{} is damaged", self.file.path().display())
+    fn note_damage(&self, ids: (u64, u64), events: u64) {
+        let cause = format!("{} is damaged", self.file.path().display());
+        self.shared.catalog.lock().note_damage(ids, events, &cause);
     }
 
     fn note_missing_blocks(&self) {
@@ -129,8 +132,7 @@ impl<'a> SegmentReader<'a> {
         let ends = [(0, all.first_id)].into_iter().chain(ends);
         let starts = starts.chain([(all.events, all.last_id.saturating_add(1))]);
         for ((seen, first_id), (due, next_id)) in ends.zip(starts) {
-            let (ids, events) = ((first_id, next_id.saturating_sub(1)), due.saturating_sub(seen));
-            self.shared.catalog.lock().note_gap(ids, events, &self.cause());
+            self.note_damage((first_id, next_id.saturating_sub(1)), due.saturating_sub(seen));
         }
     }
 
@@ -145,9 +147,10 @@ impl<'a> SegmentReader<'a> {
         wanted: impl Fn(&StoredEvent<'_>) -> bool,
         mut found: impl FnMut(Event),
     ) -> Result<(), StorageError> {
-        let block = self.block(place)?;
+        let (block, extent) = (self.block(place)?, self.blocks[place].extent);
+        let ids = (extent.first_id, extent.last_id);
         let Some(Ok(events)) = block.as_ref().map(|block| block.events()) else {
-            self.shared.catalog.lock().note_lost(self.blocks[place].extent, &self.cause());
+            self.note_damage(ids, extent.events);
             return Ok(());
         };
         let mut is_whole = true;
@@ -157,11 +160,11 @@ impl<'a> SegmentReader<'a> {
         if !is_whole {
             // Their attributes were in a damaged block. All such events of this block are counted,
             // so that the gap is the same for every search.
-            let mut lost = Extent { events: 0, ..self.blocks[place].extent };
+            let mut lost = 0;
             for stored in &events {
-                lost.events += u64::from(self.complete(stored)?.is_none());
+                lost += u64::from(self.complete(stored)?.is_none());
             }
-            self.shared.catalog.lock().note_lost(lost, &self.cause());
+            self.note_damage(ids, lost);
         }
         Ok(())
     }

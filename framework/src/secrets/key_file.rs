@@ -46,14 +46,11 @@ impl KeyFile {
     /// Makes a key, which is durable before it is used. It never replaces one.
     pub(super) fn create(&self) -> Result<String, SecretsError> {
         let (disk, path, key) = (&self.disk, self.path(), hex::encode(random::<32>()?));
-        let only = |mode| MetadataChange { mode: Some(mode), ..MetadataChange::default() };
-        // The directory is closed first, so that nobody can open the file before it is.
-        disk.create_directories(&self.directory)?;
-        disk.change_metadata(&self.directory, &only(0o700))?;
+        disk.create_private_directory(&self.directory)?;
         let draft = path.with_extension("new");
         disk.remove_file(&draft)?;
         let file = disk.open(&draft, OpenMode::CreateNew)?;
-        file.change_metadata(&only(0o600))?;
+        file.change_metadata(&MetadataChange { mode: Some(0o600), ..MetadataChange::default() })?;
         file.write_all_at(format!("{key}\n").as_bytes(), 0)?;
         file.sync_all()?;
         disk.rename_new(&draft, &path)?;

@@ -42,6 +42,6 @@ impl Cursor {
     pub(crate) fn write(&self, directory: &Directory) -> Result<(), StorageError> {
         let mut bytes = FORMAT.header(self.series.into()).to_vec();
         frame::append(&mut bytes, 0, |out| [self.next_id, self.missed].map(|n| out.put_varint(n)));
-        directory.disk.replace_file(&directory.path, NAME, &bytes)
+        directory.disk.replace_file(&directory.path.join(NAME), &bytes, None)
     }
 }

@@ -24,6 +24,6 @@ pub struct Directory {
 impl Target for Directory {
     fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), ExportError> {
         self.disk.create_directories(&self.path)?;
-        Ok(self.disk.replace_file(&self.path, name, &bytes)?)
+        Ok(self.disk.replace_file(&self.path.join(name), &bytes, None)?)
     }
 }

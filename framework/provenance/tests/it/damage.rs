@@ -72,6 +72,22 @@ fn a_missing_segment_is_a_gap() {
 }
 
 #[test]
+fn the_losses_of_two_flows_are_both_counted_though_one_lies_within_the_other() {
+    let disk = SimDisk::new(1);
+    let rig = Rig::open(options(&disk));
+    disk.set_hook(|operation| match operation.kind {
+        OpKind::Write => Verdict::Fail(Fault::Io),
+        _ => Verdict::Proceed,
+    });
+    // Whichever is written first, it is unlikely to be the innermost.
+    for source in (1..=20).chain((1..=20).rev()) {
+        let made = FlowFileRecord { source, ..(*flowfile(0, 0)).clone() }.into();
+        rig.record("Make", [step(EventType::Create, None, &made)]);
+    }
+    assert_eq!(assert_accounted_for(&rig, 40), 40);
+}
+
+#[test]
 fn a_failed_write_costs_one_block() {
     let disk = SimDisk::new(1);
     let (rig, writes) = (Rig::open(options(&disk)), AtomicU64::new(0));

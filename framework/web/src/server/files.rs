@@ -1,12 +1,12 @@
 //! The server's small files in the data directory.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{File, TryLockError};
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use stoplog_framework::Settings;
+use stoplog_storage::Disk;
 
 use crate::ServerError;
 
@@ -34,31 +34,24 @@ pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>, ServerError> {
     }
 }
 
-/// Replaces a file durably, and returns it locked. A node has to start on a full volume, to drain
-/// it, so that is only a warning, which says what follows `otherwise`.
+/// Replaces a file durably, and says whether it could. A node has to start on a full volume, to
+/// drain it, so that is only a warning, which says what follows `otherwise`.
 pub(crate) fn write(
     path: &Path,
     text: &str,
     mode: u32,
     otherwise: &str,
-) -> Result<Option<File>, ServerError> {
-    let (directory, draft) = (path.parent().unwrap_or(path), path.with_extension("new"));
-    let write = || -> io::Result<File> {
-        DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-        let _ = fs::remove_file(&draft);
-        let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(&draft)?;
-        file.lock()?;
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(&draft, path)?;
-        File::open(directory)?.sync_all()?;
-        Ok(file)
+) -> Result<bool, ServerError> {
+    let (disk, directory) = (Disk::real(), path.parent().unwrap_or(path));
+    let made = match mode {
+        PRIVATE => disk.create_private_directory(directory),
+        _ => disk.create_directories(directory),
     };
-    match write().inspect_err(|_| drop(fs::remove_file(&draft))) {
-        Ok(file) => Ok(Some(file)),
-        Err(cause) if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
-            tracing::warn!("cannot write {}: {cause}; {otherwise}", path.display());
-            Ok(None)
+    match made.and_then(|()| disk.replace_file(path, text.as_bytes(), Some(mode))) {
+        Ok(()) => Ok(true),
+        Err(cause) if cause.is_full() => {
+            tracing::warn!("{cause}; {otherwise}");
+            Ok(false)
         }
         Err(cause) => Err(ServerError::new(format!("cannot write {}", path.display()), cause)),
     }
@@ -102,6 +95,9 @@ impl LocalAccess {
     /// It can be found for as long as the returned file is open.
     pub(super) fn publish(&self, settings: &Settings) -> Result<Option<File>, ServerError> {
         let otherwise = "until the next start, commands need --url to find this node";
-        write(&Self::path(settings), &serde_json::json!(self).to_string(), PRIVATE, otherwise)
+        let (path, text) = (Self::path(settings), serde_json::json!(self).to_string());
+        let file = if write(&path, &text, PRIVATE, otherwise)? { open(&path)? } else { None };
+        file.as_ref().map_or(Ok(()), File::lock).map_err(|cause| unreadable(&path, cause))?;
+        Ok(file)
     }
 }

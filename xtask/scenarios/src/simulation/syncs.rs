@@ -11,14 +11,12 @@ const CALLS: [&str; 6] =
 
 /// Code that is no part of a node, and the file systems themselves. Deriving a key takes too long
 /// to do at every cut, so the key file has a test of its own that leaves out each of its syncs.
-/// The server writes its login files outside the simulated disk.
-const ELSEWHERE: [&str; 6] = [
+const ELSEWHERE: [&str; 5] = [
     "xtask",
     "api/storage/src/sim",
     "api/storage/src/real.rs",
     "api/storage/src/seam.rs",
     "framework/src/secrets/key_file.rs",
-    "framework/web/src/server/files.rs",
 ];
 
 /// Calls that look like a sync and only lead to one: the file, and a part of the line.
