@@ -149,7 +149,11 @@ pub struct Finding {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let severity = if self.severity == Severity::Warning { "warning" } else { "note" };
-        write!(f, "{severity}[{}]: {} '{}'", self.rule.name(), self.kind, printable(&self.path))
+        write!(f, "{severity}[{}]: ", self.rule.name())?;
+        match self.path.strip_prefix('(').and_then(|path| path.strip_suffix(')')) {
+            Some(unnamed) if unnamed == self.kind => write!(f, "the {unnamed}"),
+            _ => write!(f, "{} '{}'", self.kind, printable(&self.path)),
+        }
     }
 }
 

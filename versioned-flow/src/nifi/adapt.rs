@@ -11,6 +11,7 @@ use stoplog_api::{ExtensionRegistry, Properties, TimePeriod};
 use super::fields::{self, Defaults, OTHER, UNSUPPORTED};
 use super::references;
 use crate::Format;
+use crate::sensitive::MARKED;
 use crate::tree::{Body, Entry, Node};
 use crate::yaml::{CHILDREN, Record, has_field};
 
@@ -132,7 +133,7 @@ impl Adapter<'_> {
 }
 
 /// What processors and services have in common.
-fn configuration(component: &mut Node<'_>, known: Option<Properties>) {
+fn configuration<'t>(component: &mut Node<'t>, known: Option<Properties>) {
     let is = |(key, value): &(&str, &str)| {
         component.get("bundle").and_then(|it| it.str(key)) == Some(value)
     };
@@ -154,12 +155,20 @@ fn configuration(component: &mut Node<'_>, known: Option<Properties>) {
         Some(Some(declared)) => !declared.sensitive && is_set(key),
         Some(None) => is_set(key) || value.str("dynamic") == Some("true"),
     });
+    let is_listed = |name: &str| properties.binary_search_by(|it| (*it.key).cmp(name)).is_ok();
+    let unlisted = descriptors.entries_mut().iter().filter(|it| !is_listed(&it.key));
+    let blank = |it: &Entry<'t>| Entry { key: it.key.clone(), value: Node::default(), ..*it };
+    let blanks = Vec::from_iter(unlisted.map(blank));
+    // Or else their marks could be taken for misspellings.
+    if let Some(Node { body: Body::Map(properties), .. }) = component.get_mut("properties") {
+        properties.extend(blanks);
+    }
     let names =
         descriptors.entries_mut().iter().map(|it| Node::string(it.key_span, it.key.clone()));
     let mut names = Vec::from_iter(names);
     if !names.is_empty() {
         sort_by_name(&mut names);
-        component.put("sensitiveDynamicPropertyNames", Node::list_of(descriptors.span, names));
+        component.put(MARKED, Node::list_of(descriptors.span, names));
     }
 }
 

@@ -19,7 +19,7 @@ use stoplog_expression::parameter_references;
 
 pub(crate) use excerpts::Censor;
 
-const MARKED: &str = "sensitiveDynamicPropertyNames";
+pub(crate) const MARKED: &str = "sensitiveDynamicPropertyNames";
 const DESCRIPTORS: &str = "propertyDescriptors";
 
 /// Gives what is to stand in a secret's place, or `None` to leave the value out.

@@ -36,6 +36,8 @@ fn mapping(out: &mut String, entries: &Mapping, indent: usize) {
         }
         out.push(':');
         match value {
+            // A property would take `null` for its text.
+            Value::Null => out.push('\n'),
             _ if try_short(out, value, INLINE_MAPPINGS.contains(&key), indent) => {}
             Value::Sequence(items) => {
                 new_line(out, indent);

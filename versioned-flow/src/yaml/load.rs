@@ -45,6 +45,9 @@ fn report_error(
         return report.add(Span::at(at), format!("with its aliases expanded, {refusal}"), None);
     }
     let cause = error.to_string().replacen(&place, "", 1);
+    if cause.contains("repetition limit") {
+        return report.add(Span::at(at), "the file's aliases repeat one another too often", None);
+    }
     let (before, rest) = text.split_at(text.floor_char_boundary(at));
     let mut nearby = before.lines().rev().take(2).chain(rest.lines().take(1));
     let help = if rest.starts_with('\t') {

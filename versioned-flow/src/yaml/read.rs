@@ -1,6 +1,6 @@
 //! Makes components of a document's nodes, and remembers where each came from.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use stoplog_api::flow::{Component, ComponentKind as Kind, FlowSnapshot, PropertyValues};
 use stoplog_api::{ExtensionRegistry, Properties};
@@ -13,9 +13,10 @@ use crate::identity;
 use crate::index::{full_type_name, properties_of, set_properties};
 use crate::nifi::fields::OTHER;
 use crate::places::Places;
+use crate::sensitive::MARKED;
 use crate::tree::{Body, Entry, Node};
 use crate::verdict::ENVELOPE;
-use crate::wording::{Quoted, describe};
+use crate::wording::{Quoted, describe, did_you_mean};
 
 /// A flow that is being read.
 pub(crate) struct Draft<'n> {
@@ -99,6 +100,7 @@ impl<'n> Reader<'_, 'n> {
         } else {
             self.expand_type(&mut component, &place);
             self.rename_properties(&mut component, &place);
+            self.check_marks(&place);
             self.draft.add(component, place, self.report);
         }
     }
@@ -129,6 +131,25 @@ impl<'n> Reader<'_, 'n> {
             renamed.insert(name, value);
         }
         set_properties(component, renamed);
+    }
+
+    /// A misspelt name would leave the secret that it was meant for in the open.
+    fn check_marks(&mut self, place: &Place<'_>) {
+        let Some(marks) = place.get(MARKED).map(|entry| entry.value.items()) else { return };
+        let marked: HashSet<_> = marks.iter().filter_map(Node::as_str).collect();
+        let names = || place.properties().iter().map(|entry| &*entry.key);
+        let listed: HashSet<_> = names().collect();
+        for mark in marks {
+            let Some(name) = mark.as_str().filter(|name| !listed.contains(name)) else { continue };
+            let unmarked = names().filter(|name| !marked.contains(name));
+            if let Some(near) = self.report.speller.nearest(name, unmarked) {
+                let (name, near) = (Quoted(name), did_you_mean(near));
+                let help = format!("{near} If not, list {name} under 'properties', with no value");
+                let message =
+                    format!("{name} is marked as sensitive, but is none of the properties");
+                self.report.add(mark.span, message, Some(help));
+            }
+        }
     }
 }
 

@@ -13,6 +13,7 @@ use super::values::FieldValue;
 use crate::identity;
 use crate::index::{full_type_name, properties_of, service_references, set_properties};
 use crate::names::{End, Names, end_name};
+use crate::sensitive::MARKED;
 
 /// Writes a flow as YAML: in a fixed order, without defaults, with short type names, and with
 /// names in place of identifiers wherever they are unambiguous.
@@ -74,6 +75,7 @@ impl<'a> Writer<'a> {
             Component::Funnel(it) => fields = write_record(it),
             Component::Label(it) => fields = write_record(it),
         }
+        list_marked(&mut fields);
         fields.into()
     }
 
@@ -120,6 +122,14 @@ impl<'a> Writer<'a> {
                 || Mapping::from_iter([("id".into(), reference.id.write())]).into(),
                 Value::from,
             )
+    }
+}
+
+/// Lists a sensitive property that has no value, or its mark could be taken for a misspelling.
+fn list_marked(fields: &mut Mapping) {
+    let marks = fields.get(MARKED).and_then(Value::as_sequence).cloned().unwrap_or_default();
+    if let Some(Value::Mapping(properties)) = fields.get_mut("properties") {
+        marks.into_iter().for_each(|name| _ = properties.entry(name).or_insert(Value::Null));
     }
 }
 

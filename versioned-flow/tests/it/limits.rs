@@ -24,6 +24,9 @@ fn aliases_count_as_what_they_expand_to() {
     assert!(refusal(&repeated(format!("[{}]", "1,".repeat(5000)))).contains("keys and values"));
     assert!(refusal(&repeated("x".repeat(50_000))).contains("larger than 16 MB"));
     assert!(refusal(&repeated(format!("0.{}", "1".repeat(50_000)))).contains("larger than 16 MB"));
+    let level = |n: usize| format!("a{}: &a{0} [{}]\n", n + 1, format!("*a{n},").repeat(9));
+    let pyramid = format!("a0: &a0 x\n{}", String::from_iter((0..9).map(level)));
+    assert!(refusal(&pyramid).contains("aliases repeat one another"));
     assert!(refusal("a: &a [*a]").contains("levels deep"));
 }
 

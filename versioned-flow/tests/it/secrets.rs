@@ -1,8 +1,10 @@
 //! Secrets stay out of exports and messages.
 
-use stoplog_versioned_flow::{strip_secrets, write_yaml};
+use stoplog_versioned_flow::{parse_yaml, read_flow, strip_secrets, write_json, write_yaml};
 
 use crate::{parse, read, types};
+
+const MARKED: &str = "sensitiveDynamicPropertyNames";
 
 /// Each secret holds `sesame` or `5e5a3e`, and each value that must stay holds `kept`.
 const FLOW: &str = "
@@ -48,6 +50,22 @@ fn an_export_has_no_secret_and_all_else() {
     assert!(!export.contains("sesame") && !export.contains("5e5a3e"), "{export}");
     assert_eq!(export.matches("kept ").count(), FLOW.matches("kept ").count(), "{export}");
     assert_eq!(strip_secrets(stripped.clone(), &registry), stripped);
+}
+
+#[test]
+fn a_misspelt_mark_is_refused_and_the_mark_of_a_stripped_value_is_not() {
+    let registry = types::registry();
+    let flow = |mark: &str| {
+        let properties = "properties: {Key A: sesame, Key B: plain}";
+        format!("flowContents: {{processors: {{type: X, {properties}, {MARKED}: [{mark}]}}}}")
+    };
+    let refusal = parse_yaml("flow.yaml", &flow("Kye A"), &registry).unwrap_err().to_string();
+    assert!(refusal.contains("did you mean 'Key A'?") && !refusal.contains("sesame"), "{refusal}");
+
+    let stripped = strip_secrets(parse(&flow("Key A")), &registry);
+    assert_eq!(parse(&write_yaml(&stripped, &registry)), stripped);
+    let json = write_json(&stripped, &registry);
+    assert!(read_flow("flow.json", json.as_bytes(), &registry).is_ok());
 }
 
 #[test]
