@@ -65,14 +65,20 @@ impl Record for String {
 /// A [`Companion`]'s failure.
 pub type CompanionError = Box<dyn std::error::Error + Send + Sync>;
 
-/// The other stores that records point into, which must be durable before the log is.
+/// The other stores that records point into, which must be durable before a commit counts as that.
 pub trait Companion<R>: Send + Sync {
     /// Makes durable all that commits so far have required. That includes whatever
     /// [`is_present`](Self::is_present) has vouched for, which a killed process may have left
-    /// unsynced. It runs before every journal sync and checkpoint, perhaps on two threads at once,
+    /// unsynced. It runs with every journal sync and checkpoint, perhaps on two threads at once,
     /// and must not wait for the log. A failure stops the log.
     fn sync(&self) -> Result<(), CompanionError> {
         Ok(())
+    }
+
+    /// Whether [`sync`](Self::sync) would now wait for a disk. If so, the journal is synced
+    /// meanwhile, on another thread. It is only a hint.
+    fn has_unsynced(&self) -> bool {
+        false
     }
 
     /// Whether something named by [`Commit::require`](crate::Commit::require) survived a crash.

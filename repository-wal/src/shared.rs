@@ -9,7 +9,7 @@ use stoplog_storage::DirectoryLock;
 
 use crate::error::contain;
 use crate::journal::{Journal, frame};
-use crate::sync::SyncState;
+use crate::sync::{Errand, SyncState};
 use crate::table::Table;
 use crate::{CheckpointCause, Commit, Options, Position, Record, Stats, WalError};
 
@@ -64,6 +64,8 @@ pub(crate) struct Shared<R> {
     pub(crate) sync: SyncState,
     pub(crate) wake_checkpointer: Sender<()>,
     pub(crate) wake_syncer: Sender<()>,
+    /// `None` ends that thread.
+    pub(crate) ask_assistant: Sender<Option<Errand>>,
     /// Shared with the checkpoint thread, which a close from one of two threads does not outwait.
     pub(crate) lock: Mutex<Option<Arc<DirectoryLock>>>,
 }
@@ -205,6 +207,7 @@ impl<R: Record> Shared<R> {
         state.phase = Phase::Stopped(reason.clone());
         self.changed.notify_all();
         let _ = (self.wake_checkpointer.try_send(()), self.wake_syncer.try_send(()));
+        let _ = self.ask_assistant.send(None);
         reason
     }
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::error::contain;
+use crate::journal::JournalFile;
 use crate::journal::frame::HEADER_LEN;
 use crate::shared::{Phase, Shared};
 use crate::{Record, WalError};
@@ -16,6 +17,8 @@ use crate::{Record, WalError};
 const LONGEST_GATHERING: Duration = Duration::from_millis(1);
 
 pub(crate) type Callback = Box<dyn FnOnce(Result<(), &WalError>) + Send>;
+/// Files to sync, and where to say how that went.
+pub(crate) type Errand = (Vec<Arc<JournalFile>>, Sender<Result<(), WalError>>);
 
 #[derive(Default)]
 pub(crate) struct SyncState {
@@ -83,9 +86,16 @@ impl<R: Record> Shared<R> {
         let files: Vec<_> = unsynced.map(|s| Arc::clone(&journal.files[s.start.file])).collect();
         drop(state);
 
-        self.sync_companion()?;
-        for journal in files {
-            journal.file.sync().map_err(|cause| self.poison(cause.into()))?;
+        // Their order does not matter: the system may write the journal at any time, which is why
+        // recovery asks the companion about every commit that no later frame says was synced.
+        if self.options.companion.has_unsynced() {
+            let (reply, outcome) = bounded(1);
+            drop(self.ask_assistant.send(Some((files, reply))));
+            self.sync_companion()?;
+            outcome.recv().unwrap_or_else(|_| Err(self.stop(WalError::Closed)))?;
+        } else {
+            self.sync_companion()?;
+            self.sync_journals(&files)?;
         }
 
         let mut state = self.state.lock();
@@ -101,6 +111,18 @@ impl<R: Record> Shared<R> {
         }
         self.changed.notify_all();
         Ok(())
+    }
+
+    fn sync_journals(&self, files: &[Arc<JournalFile>]) -> Result<(), WalError> {
+        let synced = files.iter().try_for_each(|journal| journal.file.sync());
+        synced.map_err(|cause| self.poison(cause.into()))
+    }
+
+    /// The thread that syncs the journal while the group's leader syncs the companion.
+    pub(crate) fn run_assistant(&self, errands: Receiver<Option<Errand>>) {
+        while let Ok(Some((files, reply))) = errands.recv() {
+            let _ = reply.send(self.sync_journals(&files));
+        }
     }
 
     pub(crate) fn sync_companion(&self) -> Result<(), WalError> {

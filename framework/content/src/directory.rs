@@ -167,6 +167,10 @@ impl PackDirectory {
         }
     }
 
+    pub(crate) fn has_unsynced_files(&self) -> bool {
+        !self.ledger.lock().unsynced_files.is_empty()
+    }
+
     pub(crate) fn unsynced_file(&self, pack: u64) -> Option<Arc<DiskFile>> {
         let ledger = self.ledger.lock();
         let found = ledger.unsynced_files.iter().find(|(number, _)| *number == pack);

@@ -136,6 +136,11 @@ impl ContentStore {
         self.0.directory.sync()
     }
 
+    /// Whether [`sync`](Self::sync) has a file to sync.
+    pub fn has_unsynced(&self) -> bool {
+        self.0.directory.has_unsynced_files()
+    }
+
     /// Whether an item that may not have been synced came through a crash whole. If it did, the
     /// next [`sync`](Self::sync) makes it durable. It is for recovery, before the first
     /// [`reclaim`](Self::reclaim). An item that was reclaimed before the crash is not whole.

@@ -30,6 +30,10 @@ impl Companion<Entry> for Links {
         Ok(self.content.sync()?)
     }
 
+    fn has_unsynced(&self) -> bool {
+        self.content.has_unsynced()
+    }
+
     fn is_present(&self, requirement: &[u8]) -> Result<bool, CompanionError> {
         Ok(self.content.verify(read_requirement(requirement)?)?)
     }

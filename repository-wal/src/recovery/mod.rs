@@ -131,6 +131,7 @@ impl<'a, R: Record> Recovery<'a, R> {
         };
         let (wake_checkpointer, checkpointer_wake) = bounded(1);
         let (wake_syncer, syncer_wake) = bounded(1);
+        let (ask_assistant, errands) = crossbeam_channel::unbounded();
         let sync = SyncState::default();
         *sync.callbacks.lock() = Some(Vec::new());
         let wal = Wal::new(Shared {
@@ -140,9 +141,11 @@ impl<'a, R: Record> Recovery<'a, R> {
             sync,
             wake_checkpointer,
             wake_syncer,
+            ask_assistant,
             lock: Mutex::new(Some(Arc::new(lock))),
         });
         wal.spawn("wal-sync", move |shared| shared.run_syncer(&syncer_wake))?;
+        wal.spawn("wal-assist", move |shared| shared.run_assistant(errands))?;
         Ok(Self { wal, sources, survey, progress, checkpointer_wake })
     }
 
