@@ -1,3 +1,10 @@
+/// A number of things as a message gives it: `1 FlowFile`, `12,000 FlowFiles`.
+pub fn counted(number: u64, noun: &str) -> String {
+    let mut digits = number.to_string();
+    (1..digits.len()).rev().skip(2).step_by(3).for_each(|place| digits.insert(place, ','));
+    format!("{digits} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// Has serde store a type as its `Display` text and read it back with `FromStr`.
 macro_rules! serde_as_text {
     ($type:ty) => {
@@ -16,3 +23,9 @@ macro_rules! serde_as_text {
 }
 
 pub(crate) use serde_as_text;
+
+#[test]
+fn counts_are_grouped_by_thousands() {
+    let counts = [1, 999, 1000, 123_456, 1_234_567].map(|number| counted(number, "key"));
+    assert_eq!(counts, ["1 key", "999 keys", "1,000 keys", "123,456 keys", "1,234,567 keys"]);
+}

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::client::{Client, ClientArgs, encode};
+use crate::client::{Client, ClientArgs, Common, encode};
 use crate::provenance::attribute;
 use crate::table::{flowfiles, size};
 use crate::text::{Table, printable, with_output, write_json};
@@ -64,15 +64,6 @@ pub(crate) enum Command {
         #[command(flatten)]
         common: Common,
     },
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Common {
-    #[command(flatten)]
-    client: ClientArgs,
-    /// Print JSON, for scripts
-    #[arg(long)]
-    json: bool,
 }
 
 #[derive(clap::Args)]

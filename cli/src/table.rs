@@ -223,7 +223,7 @@ pub(crate) fn hindrance(processor: &ProcessorStatus) -> Option<String> {
 }
 
 pub(crate) fn flowfiles(count: u64) -> String {
-    format!("{} FlowFile{}", HumanCount(count), if count == 1 { "" } else { "s" })
+    stoplog_api::counted(count, "FlowFile")
 }
 
 /// A line for each lot of FlowFiles that is outside the flow.

@@ -5,7 +5,6 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use console::{Alignment, measure_text_width, pad_str};
-use indicatif::HumanCount;
 use stoplog_framework::offline::OfflineError;
 
 /// Runs a command that writes to standard output.
@@ -52,11 +51,6 @@ pub(crate) fn write_json(out: &mut impl Write, value: &impl serde::Serialize) ->
         "{}",
         escaped(&serde_json::to_string(value)?, |character| format!("\\u{:04x}", character as u32))
     )
-}
-
-/// Such as `1 FlowFile` and `2,000 FlowFiles`.
-pub(crate) fn count(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
 }
 
 /// Rows that come a page at a time, under headings. A column never narrows.

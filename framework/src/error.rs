@@ -37,6 +37,11 @@ pub enum NodeError {
          afresh, empty that directory too"
     )]
     MissingLog { repository: std::path::PathBuf, other: std::path::PathBuf },
+    #[error(
+        "{0} holds no content, but queued FlowFiles need some. If a volume is not mounted or a \
+         directory is set wrongly, mend that; if the content is lost, run `stoplog repo repair`"
+    )]
+    MissingContent(std::path::PathBuf),
     #[error("the stored flow cannot be read: {0}")]
     StoredFlow(Arc<serde_json::Error>),
     #[error("cannot start a thread: {0}")]

@@ -53,7 +53,7 @@ pub use node::{ComponentState, FlowView, Node, PastError, Side};
 pub use secrets::SecretsError;
 pub use settings::{
     IgnoredKey, Names, Percentage, SecretSetting, Setting, Settings, SettingsError, Survey,
-    SurveyedVolume,
+    SurveyedVolume, UrlSetting,
 };
 pub use settings::{SensitiveAlgorithm, SensitiveKey};
 pub use status::{

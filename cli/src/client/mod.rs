@@ -34,6 +34,16 @@ pub(crate) struct ClientArgs {
     ca_certificate: Option<PathBuf>,
 }
 
+/// The options of a command that talks to a node and prints what it says.
+#[derive(clap::Args)]
+pub(crate) struct Common {
+    #[command(flatten)]
+    pub(crate) client: ClientArgs,
+    /// Print JSON, for scripts
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
 /// A node's answer other than success. Errors of [`Client`] can be downcast to it.
 #[derive(Debug)]
 pub(crate) struct Refusal {

@@ -107,5 +107,5 @@ fn check(document: &FlowDocument, settings: &Settings, registry: &ExtensionRegis
 }
 
 fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    stoplog_api::counted(count as u64, noun)
 }

@@ -12,17 +12,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use stoplog_framework::{Applied, FlowVersion};
 
-use crate::client::{Client, ClientArgs, Refusal};
+use crate::client::{Client, ClientArgs, Common, Refusal};
 use crate::text::{printable, with_output, write_json};
-
-#[derive(clap::Args)]
-struct Common {
-    #[command(flatten)]
-    client: ClientArgs,
-    /// Write JSON
-    #[arg(long)]
-    json: bool,
-}
 
 #[derive(clap::Args)]
 struct Replacing {

@@ -1,6 +1,6 @@
 //! The options that say which events are wanted.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 use stoplog_api::{FlowFile, Millis, TimePeriod, now};
@@ -68,6 +68,9 @@ fn time(text: &str) -> Result<Millis> {
         || text.parse::<civil::DateTime>().and_then(|it| TimeZone::system().to_timestamp(it));
     let time = text.parse::<Timestamp>().or_else(|_| local());
     let hint = "write 2027-01-31, \"2027-01-31 14:00\", 2027-01-31T14:00Z or \"2 hours\"";
-    let time = time.map_err(|cause| anyhow::anyhow!("{cause}; {hint}"))?;
+    let time = time.map_err(|cause| match cause.is_range() {
+        true => anyhow!("there is no such date or time of day; {hint}"),
+        false => anyhow!("that is neither a time nor a period; {hint}"),
+    })?;
     Ok(time.as_millisecond().try_into().unwrap_or(0))
 }

@@ -11,11 +11,12 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
+use stoplog_api::counted;
 use stoplog_framework::Side;
 use stoplog_web::records::{Criteria, PAGE, Records, Totals};
 
-use crate::client::ClientArgs;
-use crate::text::{Table, count, with_output, write_json};
+use crate::client::{ClientArgs, Common};
+use crate::text::{Table, with_output, write_json};
 use filter::Filter;
 pub(crate) use filter::attribute;
 use history::History;
@@ -80,15 +81,6 @@ pub(crate) enum Command {
         #[command(flatten)]
         common: Common,
     },
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Common {
-    #[command(flatten)]
-    client: ClientArgs,
-    /// Print JSON, for scripts
-    #[arg(long)]
-    json: bool,
 }
 
 pub(crate) fn run(command: &Command) -> Result<ExitCode> {
@@ -164,7 +156,7 @@ fn lineage(uuid: &str, limit: usize, common: &Common, out: &mut impl Write) -> R
     if has_more {
         eprintln!(
             "There is more than these {}; raise --limit.",
-            count(records.len() as u64, "event")
+            counted(records.len() as u64, "event")
         );
     }
     print::limits(&extent, records.is_empty());
@@ -179,12 +171,12 @@ fn export(to: &str, criteria: &Criteria, common: &Common, out: &mut impl Write) 
         return Ok(write_json(out, &totals)?);
     }
     let Totals { events, files, missed } = totals;
-    writeln!(out, "exported {} in {}", count(events, "event"), count(files, "file"))?;
+    writeln!(out, "exported {} in {}", counted(events, "event"), counted(files, "file"))?;
     if missed > 0 {
         writeln!(
             out,
             "{} since the oldest had already left the repository",
-            count(missed, "event")
+            counted(missed, "event")
         )?;
     }
     Ok(())

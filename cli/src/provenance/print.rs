@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use stoplog_api::Millis;
+use stoplog_api::counted;
 use stoplog_provenance_export::Record;
 use stoplog_web::records::Extent;
 
 use crate::table::size;
-use crate::text::{count, printable};
+use crate::text::printable;
 
 pub(super) const HEADINGS: [&str; 8] =
     ["ID", "TIME", "TYPE", "COMPONENT", "FLOWFILE", "SIZE", "FILENAME", "DETAILS"];
@@ -86,7 +87,7 @@ pub(super) fn limits(extent: &Extent, found_nothing: bool) {
     if extent.removed_events > 0 {
         let start = extent.shortest_since.map(time);
         let start = start.map(|it| format!("; the shortest history of a source begins at {it}"));
-        let removed = count(extent.removed_events, "event");
+        let removed = counted(extent.removed_events, "event");
         eprintln!(
             "The limits of age and size have removed {removed}{}.",
             start.unwrap_or_default()
@@ -95,11 +96,11 @@ pub(super) fn limits(extent: &Extent, found_nothing: bool) {
     if extent.lost_events > 0 {
         eprintln!(
             "The history has gaps of {} in all. The last:",
-            count(extent.lost_events, "event")
+            counted(extent.lost_events, "event")
         );
     }
     for gap in &extent.gaps {
-        let (events, cause) = (count(gap.events, "event"), printable(&gap.cause));
+        let (events, cause) = (counted(gap.events, "event"), printable(&gap.cause));
         eprintln!("  {events} from {} to {}: {cause}", gap.first_id, gap.last_id);
     }
 }

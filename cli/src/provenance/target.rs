@@ -21,7 +21,7 @@ pub(super) fn open(place: &str, settings: &Settings) -> Result<Box<dyn Target>> 
 fn bucket(url: &str, settings: &Settings) -> Result<Box<dyn Target>> {
     use stoplog_provenance_export::{Bucket, BucketAccess};
     let access = BucketAccess {
-        endpoint: settings.export_endpoint.clone(),
+        endpoint: settings.export_endpoint.clone().map(|url| url.0),
         region: settings.export_region.clone(),
         access_key: settings.export_access_key.clone(),
         secret_key: settings.export_secret_key.as_ref().map(|key| key.expose().to_owned()),

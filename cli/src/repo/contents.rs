@@ -4,10 +4,11 @@ use std::io::{self, Write};
 
 use indicatif::HumanCount;
 use stoplog_api::FlowFile;
+use stoplog_api::counted;
 use stoplog_framework::offline::{Report, Role};
 
 use crate::table::size;
-use crate::text::{count, printable, write_table};
+use crate::text::{printable, write_table};
 
 const LONGEST_VALUE: usize = 1024;
 
@@ -17,13 +18,13 @@ pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
         name => format!("The flow '{}'", printable(name)),
     };
     let (flowfiles, keys) =
-        (count(report.flowfiles(), "FlowFile"), count(report.state_keys, "key"));
+        (counted(report.flowfiles(), "FlowFile"), counted(report.state_keys, "key"));
     writeln!(out, "{flow} holds {flowfiles} and {keys} of state.")?;
     let [journal, swap, content] =
         [report.journal_bytes, report.swap_bytes, report.content_bytes].map(size);
     writeln!(out, "On disk: journal {journal}, swap {swap}, content {content}.")?;
     if report.lost_earlier > 0 {
-        writeln!(out, "Lost to earlier damage: {}.", count(report.lost_earlier, "FlowFile"))?;
+        writeln!(out, "Lost to earlier damage: {}.", counted(report.lost_earlier, "FlowFile"))?;
     }
     let number = |number| HumanCount(number).to_string();
     let kinds = [

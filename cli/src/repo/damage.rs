@@ -2,16 +2,18 @@
 
 use std::io::{self, Write};
 
+use stoplog_api::counted;
 use stoplog_framework::offline::{Cost, Finding, Repaired, Report, Verdict};
 
 use crate::table::size;
-use crate::text::{count, printable};
+use crate::text::printable;
 
 /// Writes what a check has found. `next` says how to repair it.
 pub(super) fn write(out: &mut impl Write, report: &Report, next: &str) -> io::Result<()> {
     write_findings(out, report)?;
     if report.verdict == Verdict::Repairable {
-        let (kept, copied) = (count(report.flowfiles(), "FlowFile"), size(report.quarantine_bytes));
+        let (kept, copied) =
+            (counted(report.flowfiles(), "FlowFile"), size(report.quarantine_bytes));
         writeln!(out, "A repair would keep {kept} and lose {}.", loss(report))?;
         writeln!(out, "It would copy {copied} to a quarantine. Nothing has been changed.\n{next}")?;
     }
@@ -25,7 +27,7 @@ pub(super) fn write_repaired(out: &mut impl Write, repaired: &Repaired) -> io::R
         writeln!(
             out,
             "Repaired: kept {} and lost {}.",
-            count(report.flowfiles(), "FlowFile"),
+            counted(report.flowfiles(), "FlowFile"),
             loss(report)
         )?;
         writeln!(out, "The files as they were, which you may delete, are in:")?;
@@ -67,13 +69,13 @@ fn write_findings(out: &mut impl Write, report: &Report) -> io::Result<()> {
         writeln!(out)?;
     }
     if report.unlisted_damage > 0 {
-        writeln!(out, "Not shown: damage in {}.\n", count(report.unlisted_damage, "more place"))?;
+        writeln!(out, "Not shown: damage in {}.\n", counted(report.unlisted_damage, "more place"))?;
     }
     match report.verdict {
         Verdict::Clean => writeln!(
             out,
             "No damage found in {} and their content.",
-            count(report.flowfiles(), "FlowFile")
+            counted(report.flowfiles(), "FlowFile")
         ),
         Verdict::Repairable => Ok(()),
         Verdict::NeedsBackup => writeln!(
@@ -89,7 +91,7 @@ fn consequence(finding: &Finding, report: &Report) -> String {
         finding.queues.iter().map(|queue| printable(&report.queue_name(*queue))).collect();
     let place =
         if queues.is_empty() { String::new() } else { format!(" in {}", queues.join(", ")) };
-    let flowfiles = format!("{}{place}", count(finding.flowfiles, "FlowFile"));
+    let flowfiles = format!("{}{place}", counted(finding.flowfiles, "FlowFile"));
     match finding.cost {
         Cost::Nothing => "That is the file's header, and costs nothing.".to_owned(),
         Cost::Miscount => {
@@ -102,7 +104,7 @@ fn consequence(finding: &Finding, report: &Report) -> String {
         Cost::Commits { later } => format!(
             "It takes that commit and {} after it. What they did is undone, so what they delivered \
              may be delivered again. Those that can be read brought in {flowfiles}{}",
-            count(later, "commit"),
+            counted(later, "commit"),
             if finding.flowfiles == 0 { '.' } else { ':' }
         ),
         Cost::Journal => {

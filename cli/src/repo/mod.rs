@@ -9,12 +9,13 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::json;
+use stoplog_api::counted;
 use stoplog_framework::offline::{DataDirectory, QueueReport, Report, Role, Verdict};
 use stoplog_framework::{Node, NodeError};
 
 use crate::extensions;
 use crate::node_args::NodeArgs;
-use crate::text::{count, printable, with_output, write_json};
+use crate::text::{printable, with_output, write_json};
 
 const REPAIRABLE: u8 = 3;
 const NEEDS_BACKUP: u8 = 4;
@@ -200,7 +201,7 @@ fn requeue(common: &Common, name: &str, out: &mut impl Write) -> Result<Verdict>
         false => writeln!(
             out,
             "Requeued {} for {}.",
-            count(requeued, "dead letter"),
+            counted(requeued, "dead letter"),
             printable(&letters.name)
         )?,
     }

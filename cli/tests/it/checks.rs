@@ -151,7 +151,10 @@ fn config_check_says_what_is_in_force_and_whether_a_node_would_start() {
     });
     assert!(report["settings"].as_array().unwrap().contains(&count), "{report}");
     let slip = place.run("config check --set nifi.sensitive.props.key:correct-horse-battery", 2);
-    assert!(!format!("{text}{report}{slip}").contains("horse"));
+    let endpoint = "stoplog.provenance.export.s3.endpoint=http://me:horse@127.0.0.1";
+    let login = place.run(&format!("config check --set {endpoint}"), 2);
+    assert!(login.contains("must not hold a user name or a password"), "{login}");
+    assert!(!format!("{text}{report}{slip}{login}").contains("horse"));
     assert!(!place.path("data").exists());
 }
 

@@ -38,6 +38,7 @@ fn a_start_without_a_part_of_the_data_is_refused_and_costs_nothing() {
     for (part, cause) in [
         ("data/flowfile_repository", "has no journal, but"),
         ("data/flowfile_repository/swap", "the file is missing"),
+        ("data/content_repository", "holds no content, but"),
     ] {
         fs::rename(place.path(part), place.path("away")).unwrap();
         let log = place.run("run flow.yaml --until-idle", 1);

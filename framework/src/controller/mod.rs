@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
+use stoplog_api::counted;
 use stoplog_api::flow::{Component, FlowSnapshot};
 
 use crate::engine::Engine;
@@ -250,9 +251,9 @@ impl Controller {
         let flowfiles = repository.queued(part.number);
         let what = match (flowfiles, repository.state().keys(component.identifier())) {
             (0, 0) => return None,
-            (0, keys) => format!("{keys} keys of state"),
-            _ if matches!(component, Component::Connection(_)) => format!("{flowfiles} FlowFiles"),
-            _ => format!("{flowfiles} dead letters"),
+            (0, keys) => format!("{} of state", counted(keys as u64, "key")),
+            _ if matches!(component, Component::Connection(_)) => counted(flowfiles, "FlowFile"),
+            _ => counted(flowfiles, "dead letter"),
         };
         Some(format!("the {} '{}', which holds {what}", component.kind(), flow.label(part)))
     }

@@ -1,5 +1,6 @@
 //! One volume that repositories are on: how much room it has, and who may take it.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -23,7 +24,7 @@ const FRESH: Duration = Duration::from_millis(10);
 pub(super) struct Volume {
     disk: Disk,
     /// The name and directory of the first repository that is on it.
-    name: &'static str,
+    first: &'static str,
     directory: PathBuf,
     pub(super) id: u64,
     total: u64,
@@ -60,6 +61,18 @@ pub(super) struct Level {
     pub(super) usable: u64,
 }
 
+/// What messages call a volume: by its repository, unless both that hold FlowFiles are on it.
+struct VolumeName(Option<&'static str>);
+
+impl fmt::Display for VolumeName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(repository) => write!(f, "the {repository} repository's volume"),
+            None => f.write_str("the repositories' volume"),
+        }
+    }
+}
+
 /// The reserve that a volume of this size has by default.
 pub(super) fn default_reserve(total: u64) -> u64 {
     (total / 10).min(LARGEST_RESERVE)
@@ -82,7 +95,7 @@ impl Volume {
         let (ballast, promised, measured, written_since) = Default::default();
         Self {
             disk: settings.disk.clone(),
-            name: first.name,
+            first: first.name,
             directory: first.directory.clone(),
             id,
             total,
@@ -119,13 +132,11 @@ impl Volume {
         held: impl Fn(Load) -> u64,
         strictness: Strictness,
     ) -> Option<String> {
-        let (Level { room, usable }, name) = (self.level(), self.name);
+        let (Level { room, usable }, name) = (self.level(), self.name());
         let margin = if strictness == Strictness::ToResume { self.margin() } else { 0 };
         if room <= signed(margin) {
             let reserve = size(self.reserve);
-            return Some(format!(
-                "the {name} repository's volume is down to its reserve of {reserve}"
-            ));
+            return Some(format!("{name} is down to its reserve of {reserve}"));
         }
         let floor = usable.min(self.headroom) / 4;
         let share = usable.saturating_sub(self.headroom + margin).saturating_mul(4).max(floor);
@@ -133,8 +144,7 @@ impl Volume {
         (strictness.weigh(held) > share).then(|| {
             let (held, room) = (size(held), size(room.unsigned_abs()));
             format!(
-                "its flow holds its share of the {name} repository's volume: {held}, with {room} \
-                 free above the reserve"
+                "its flow holds its share of {name}: {held}, with {room} free above the reserve"
             )
         })
     }
@@ -156,7 +166,11 @@ impl Volume {
     }
 
     pub(super) fn too_full(&self) -> String {
-        format!("the {} repository's volume is too full for this work just now", self.name)
+        format!("{} is too full for this work just now", self.name())
+    }
+
+    fn name(&self) -> VolumeName {
+        VolumeName((self.loads.len() == 1).then_some(self.first))
     }
 
     #[inline]

@@ -27,7 +27,7 @@ pub(crate) struct Measurement {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Loss {
     pub(crate) count: u64,
-    /// What it was when the node was opened.
+    /// What it was before the node was opened.
     pub(crate) at_first: u64,
     pub(crate) seen: Instant,
 }
@@ -45,6 +45,7 @@ impl Measurement {
         let repository = &engine.repository;
         let provenance = repository.provenance().stats();
         let export = engine.monitor.export.lock().clone();
+        let lost = Loss::after(earlier.map(|it| it.lost), repository.tally(Tally::Lost));
         Self {
             journal: repository.journal().stats(),
             swap: repository.swap().stats(),
@@ -52,7 +53,7 @@ impl Measurement {
             repositories: repositories(engine),
             failure: engine.failure().map(|cause| cause.to_string()),
             export: export.and_then(|ask| ask()),
-            lost: Loss::after(earlier.map(|it| it.lost), repository.tally(Tally::Lost)),
+            lost: Loss { at_first: lost.count.saturating_sub(repository.newly_lost()), ..lost },
             lost_events: Loss::after(earlier.map(|it| it.lost_events), provenance.lost_events),
             provenance,
             taken: Instant::now(),

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use stoplog_storage::{Disk, StorageError};
 
+use super::Entry;
 use crate::{NodeError, Settings};
 
 /// A new log refers to nothing, so a node that began one beside the rest of an earlier node's data
@@ -25,6 +26,20 @@ pub(super) fn check_log_is_there(settings: &Settings) -> Result<(), NodeError> {
         }
     }
     Ok(())
+}
+
+/// Gives a check for each record of the log. Without it, a content volume that is not mounted would
+/// turn every queued FlowFile into a dead letter.
+pub(super) fn check_content_is_there(
+    settings: &Settings,
+) -> Result<impl Fn(&Entry) -> Result<(), NodeError>, NodeError> {
+    let is_empty = !has_file(&settings.disk, &settings.content_path(), "pack")?;
+    Ok(move |entry: &Entry| match entry {
+        Entry::Pack(usage) if is_empty && !usage.is_empty() => {
+            Err(NodeError::MissingContent(settings.content_path()))
+        }
+        _ => Ok(()),
+    })
 }
 
 fn has_file(disk: &Disk, directory: &Path, extension: &str) -> Result<bool, StorageError> {

@@ -57,6 +57,8 @@ struct Stores {
     queues: Mutex<BTreeMap<u32, SwapQueue<Queued>>>,
     state: Mutex<StateTable>,
     tallies: Tallies,
+    /// The part of [`Tally::Lost`] that is from this run, its recovery included.
+    newly_lost: AtomicU64,
     janitor: Janitor,
     next_id: AtomicU64,
     /// The journal knows that no id from this one on has been used.
@@ -110,6 +112,7 @@ impl Repository {
             provenance,
             queues: Mutex::default(),
             tallies: Tallies::default(),
+            newly_lost: AtomicU64::new(0),
             janitor: Janitor::new(wake.clone()),
             next_id: AtomicU64::new(1),
             recorded_id: AtomicU64::new(0),
@@ -122,7 +125,10 @@ impl Repository {
         make_room();
         stores.retell(&recovery);
         let mut flow = BTreeMap::new();
-        recovery.replay(|key, entry| stores.restore(key, entry, &mut flow))?;
+        let check = belonging::check_content_is_there(settings)?;
+        recovery.replay(|key, entry| {
+            check(&entry).and_then(|()| stores.restore(key, entry, &mut flow))
+        })?;
         stores.content.set_reclaim_waker(Box::new(move || _ = wake.try_send(())));
         let janitor = std::thread::Builder::new().name("janitor".to_owned());
         let pause = settings.reclaim_interval;
@@ -231,6 +237,10 @@ impl Repository {
         self.stores.tallies.get(tally)
     }
 
+    pub(crate) fn newly_lost(&self) -> u64 {
+        self.stores.newly_lost.load(Relaxed)
+    }
+
     /// Syncs, and ends the background threads.
     pub fn close(&self) -> Result<(), NodeError> {
         let Stores { janitor, swap, wal, .. } = &*self.stores;
@@ -323,9 +333,12 @@ impl Stores {
         if result.is_ok() {
             self.tallies.add(&transaction.tallies);
             for (tally, amount) in &transaction.tallies {
-                if let (Tally::Content(_), ..0) = (tally, amount) {
-                    self.janitor.dropped.fetch_add(amount.unsigned_abs(), Relaxed);
-                }
+                let sum = match (tally, amount) {
+                    (Tally::Content(_), ..0) => &self.janitor.dropped,
+                    (Tally::Lost, 1..) => &self.newly_lost,
+                    _ => continue,
+                };
+                sum.fetch_add(amount.unsigned_abs(), Relaxed);
             }
             transaction.released.iter().for_each(|pack| self.content.note_released(*pack));
             for (batch, ..) in &transaction.unswapped {

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use stoplog_api::{DataSize, SizeLimits, TimePeriod};
 
-use super::SecretSetting;
 use super::history::{Names, Percentage};
 use super::table::settings;
+use super::{SecretSetting, UrlSetting};
 use super::{SensitiveAlgorithm, SensitiveKey};
 
 pub(super) const SWAP_BUDGET: &str = "nifi.queue.metadata.heap.swap.budget";
@@ -73,7 +73,7 @@ settings! {
     /// Attributes that an exported event must have, as `name=value` with commas between.
     "stoplog.provenance.export.attributes" => export_attributes: Names = Names::default(),
     /// The URL of the object storage, if it is not Amazon's.
-    "stoplog.provenance.export.s3.endpoint" => export_endpoint: Option<String> = None,
+    "stoplog.provenance.export.s3.endpoint" => export_endpoint: Option<UrlSetting> = None,
     /// Its region; unset, `AWS_REGION` or else `us-east-1`.
     "stoplog.provenance.export.s3.region" => export_region: Option<String> = None,
     /// The access key's id; unset, `AWS_ACCESS_KEY_ID`.

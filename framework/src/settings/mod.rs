@@ -19,7 +19,7 @@ use reading::Given;
 pub use reading::IgnoredKey;
 pub use sensitive::{SensitiveAlgorithm, SensitiveKey};
 pub use survey::{Survey, SurveyedVolume};
-pub use table::SecretSetting;
+pub use table::{SecretSetting, UrlSetting};
 
 /// One setting as it stands.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]

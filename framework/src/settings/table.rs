@@ -148,6 +148,23 @@ impl<T: Value> Value for Option<T> {
     }
 }
 
+/// A server's address. It has no login in it, since messages show it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct UrlSetting(pub String);
+
+impl Value for UrlSetting {
+    fn read(text: &str) -> Result<Self, String> {
+        match text.contains('@') {
+            true => Err("the address must not hold a user name or a password".to_owned()),
+            false => String::read(text).map(Self),
+        }
+    }
+
+    fn show(&self) -> Option<String> {
+        self.0.show()
+    }
+}
+
 /// The value of a setting that is never shown or logged.
 #[derive(Clone, PartialEq, Eq)]
 pub struct SecretSetting(String);

@@ -93,6 +93,8 @@ fn ballast_lets_a_flow_drain_through_a_processor_that_writes() {
 #[test]
 fn a_checkpoint_that_is_larger_than_a_step_of_ballast_gets_more() {
     let mut site = Site::new(64 * MB);
+    // Or else provenance would have enough to give up for the checkpoint.
+    site.set("nifi.provenance.repository.max.attribute.length", "16");
     site.start(&chains(&["In:Door > Out:Hand"]));
     site.feed("In", (0..1000).map(|n| Item::new(n).padded(KB)));
     site.leave_free(0);
