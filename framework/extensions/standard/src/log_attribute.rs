@@ -63,6 +63,7 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
         activation: Activation::Input,
         supports_batching: true,
         serial: false,
+        routes: false,
         start: Arc::new(|context| Ok(Box::new(LogAttribute::start(context)?))),
     }
 }
@@ -128,7 +129,7 @@ impl Processor for LogAttribute {
             let prefix = match prefix.transpose() {
                 Ok(prefix) => prefix.unwrap_or_default(),
                 Err(cause) => {
-                    try_later(&*self.context, session, flowfile, &cause)?;
+                    try_later(&*self.context, session, flowfile, cause)?;
                     continue;
                 }
             };

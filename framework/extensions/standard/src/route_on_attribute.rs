@@ -40,6 +40,7 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
         activation: Activation::Input,
         supports_batching: true,
         serial: false,
+        routes: true,
         start: Arc::new(|context| Ok(Box::new(RouteOnAttribute::start(context)?))),
     }
 }
@@ -138,7 +139,7 @@ impl Processor for RouteOnAttribute {
                     }
                     send(session, flowfile, last)?;
                 }
-                Err(cause) => try_later(&*self.context, session, flowfile, &cause)?,
+                Err(cause) => try_later(&*self.context, session, flowfile, cause)?,
             }
         }
         Ok(())

@@ -45,6 +45,7 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
         activation: Activation::Input,
         supports_batching: true,
         serial: false,
+        routes: false,
         start: Arc::new(|context| Ok(Box::new(UpdateAttribute::start(context)?))),
     }
 }
@@ -129,7 +130,7 @@ impl Processor for UpdateAttribute {
         let mut changes = Changes::default();
         for mut flowfile in session.get_batch(ATTRIBUTE_BATCH)? {
             if let Err(cause) = self.plan(&flowfile, &mut changes) {
-                try_later(&*self.context, session, flowfile, &cause)?;
+                try_later(&*self.context, session, flowfile, cause)?;
                 continue;
             }
             let text = |range: &Range<usize>| &changes.text[range.clone()];
