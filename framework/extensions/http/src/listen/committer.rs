@@ -1,13 +1,17 @@
 //! The thread that stores small requests, all that are waiting in one commit.
 
+use std::sync::Arc;
+
 use axum::body::Bytes;
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Sender, bounded};
+use parking_lot::Mutex;
 use stoplog_api::{ProcessError, ProcessSession};
 
 use super::envelope::{Envelope, deliver};
 use super::intake::{Intake, Reply, verdict};
+use super::refusal::Refusal;
 
-/// Keeps a steady stream of requests from putting off the answer to the first.
+/// Keeps a crowd of requests from putting off the answer to the first.
 const MOST_IN_A_COMMIT: usize = 256;
 
 pub(super) struct Submission {
@@ -16,30 +20,81 @@ pub(super) struct Submission {
     pub(super) reply: Reply,
 }
 
-/// Returns when no request can come any more. A reply that cannot be sent has lost its sender.
-pub(super) fn run(intake: &Intake, submissions: &Receiver<Submission>) {
-    while let Ok(first) = submissions.recv() {
-        let (mut session, mut replies) = (intake.context.new_session(), Vec::new());
-        let waiting = std::iter::once(first).chain(submissions.try_iter());
-        for Submission { envelope, content, reply } in waiting.take(MOST_IN_A_COMMIT) {
-            match store(intake, &mut *session, &envelope, content) {
-                Ok(()) => replies.push(reply),
-                Err(cause) => drop(reply.send(Err(cause.into()))),
-            }
-            if session.is_full() {
-                break;
-            }
-        }
-        if replies.is_empty() {
-            continue;
-        }
-        session.on_durable(Box::new(move |durable| {
-            let verdict = verdict(durable);
-            replies.into_iter().for_each(|reply| drop(reply.send(verdict.clone())));
-        }));
-        // A failure reaches the senders, and through them the log, by way of the callback.
-        let _ = session.commit();
+/// The way to the committer, which ends when this is dropped.
+pub(super) struct Counter {
+    waiting: Arc<Waiting>,
+    bell: Sender<()>,
+}
+
+struct Waiting {
+    submissions: Mutex<Vec<Submission>>,
+    most: usize,
+}
+
+/// Wakes the committer when it is dropped, and so also if the request is given up.
+struct Ring<'a>(&'a Sender<()>);
+
+impl Drop for Ring<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.try_send(());
     }
+}
+
+/// A counter for `most` waiting requests, and the committer's work.
+pub(super) fn new(intake: Arc<Intake>, most: usize) -> (Counter, impl FnOnce()) {
+    let (waiting, (bell, rung)) =
+        (Arc::new(Waiting { submissions: Mutex::default(), most }), bounded(1));
+    let counter = Counter { waiting: Arc::clone(&waiting), bell };
+    (counter, move || {
+        while rung.recv().is_ok() {
+            let mut submissions = std::mem::take(&mut *waiting.submissions.lock()).into_iter();
+            while submissions.len() > 0 {
+                commit_some(&intake, &mut submissions);
+            }
+        }
+    })
+}
+
+impl Counter {
+    /// The first to arrive lets the other requests that are ready follow before it wakes the
+    /// committer. A wake-up and a commit for each would cost more than the requests themselves.
+    pub(super) async fn submit(&self, submission: Submission) -> Result<(), Refusal> {
+        let ring = {
+            let mut submissions = self.waiting.submissions.lock();
+            if submissions.len() >= self.waiting.most {
+                return Err(Refusal::unavailable("the node is behind with storing requests"));
+            }
+            submissions.push(submission);
+            (submissions.len() == 1).then(|| Ring(&self.bell))
+        };
+        if ring.is_some() {
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    }
+}
+
+/// A reply that cannot be sent has lost its sender.
+fn commit_some(intake: &Intake, submissions: impl Iterator<Item = Submission>) {
+    let (mut session, mut replies) = (intake.context.new_session(), Vec::new());
+    for Submission { envelope, content, reply } in submissions.take(MOST_IN_A_COMMIT) {
+        match store(intake, &mut *session, &envelope, content) {
+            Ok(()) => replies.push(reply),
+            Err(cause) => drop(reply.send(Err(cause.into()))),
+        }
+        if session.is_full() {
+            break;
+        }
+    }
+    if replies.is_empty() {
+        return;
+    }
+    session.on_durable(Box::new(move |durable| {
+        let verdict = verdict(durable);
+        replies.into_iter().for_each(|reply| drop(reply.send(verdict.clone())));
+    }));
+    // A failure reaches the senders, and through them the log, by way of the callback.
+    let _ = session.commit();
 }
 
 /// After an error the session holds nothing of this request, and serves the others.

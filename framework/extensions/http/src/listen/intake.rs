@@ -1,6 +1,9 @@
 //! What all requests to one listener share.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -94,6 +97,20 @@ impl Intake {
         limit: Duration,
         work: impl Future<Output = T>,
     ) -> Result<Option<T>, Refusal> {
+        let mut work = pin!(work);
+        // hyper hands a body over only when it is polled next. That is worth no timer.
+        let mut is_first = true;
+        let at_once = poll_fn(|context| match work.as_mut().poll(context) {
+            Poll::Pending if std::mem::take(&mut is_first) => {
+                context.waker().wake_by_ref();
+                Poll::Pending
+            }
+            Poll::Pending => Poll::Ready(None),
+            Poll::Ready(done) => Poll::Ready(Some(done)),
+        });
+        if let Some(done) = at_once.await {
+            return Ok(Some(done));
+        }
         tokio::select! {
             biased;
             done = work => Ok(Some(done)),

@@ -108,11 +108,10 @@ impl Server {
         let url = format!("http://{address}{}", settings.path);
         let intake = Arc::new(Intake::new(context, settings, limits, url));
 
-        let ((committer, submissions), (running, finished)) =
-            (bounded(limits.connections), bounded(0));
-        let shared = intake.clone();
+        let (committer, commit) = committer::new(intake.clone(), limits.connections);
+        let (running, finished) = bounded(0);
         std::thread::Builder::new().name(format!("{THREAD_NAME}-commit")).spawn(move || {
-            committer::run(&shared, &submissions);
+            commit();
             drop(running);
         })?;
         let routes = Arc::new(Routes { intake: intake.clone(), committer });

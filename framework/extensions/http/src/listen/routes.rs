@@ -10,11 +10,10 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use crossbeam_channel::Sender;
 use tokio::sync::oneshot;
 
 use super::body::{BodyReader, PacedBody};
-use super::committer::Submission;
+use super::committer::{Counter, Submission};
 use super::envelope::Envelope;
 use super::intake::{Intake, Receipt};
 use super::refusal::Refusal;
@@ -33,7 +32,7 @@ const CAPABILITIES: [(&str, &str); 3] = [
 
 pub(super) struct Routes {
     pub(super) intake: Arc<Intake>,
-    pub(super) committer: Sender<Submission>,
+    pub(super) committer: Counter,
 }
 
 type Shared = State<Arc<Routes>>;
@@ -113,8 +112,7 @@ impl Routes {
             (true, _) if is_plain(&envelope) => {
                 let (reply, receipt) = oneshot::channel();
                 let submission = Submission { envelope, content: body.arrived, reply };
-                let busy = |_| Refusal::unavailable("the node is behind with storing requests");
-                return self.committer.try_send(submission).map(|()| receipt).map_err(busy);
+                return self.committer.submit(submission).await.map(|()| receipt);
             }
             (true, _) => &intake.unpackers,
             (false, true) => &intake.packages,
