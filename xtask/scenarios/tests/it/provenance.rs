@@ -325,6 +325,31 @@ fn a_hung_provenance_disk_costs_a_counted_gap_and_not_the_flow() {
     assert_eq!(rig.connection("In → Work").count, 2000);
 }
 
+/// With a full journal, the second write waits for a checkpoint, which waits for those events.
+#[test]
+fn a_commit_hands_its_events_over_before_it_retires_a_batch() {
+    let mut rig = Rig::new(1);
+    rig.settings.sync_interval = None;
+    rig.set("nifi.queue.metadata.heap.swap.budget", "1 KB");
+    rig.start(FLOW);
+    rig.feed("In", (0..50).map(|number| Item::new(number).padded(50_000)));
+    rig.node().repository().swap().flush();
+    let mut session = rig.session("Work");
+    take_some(&mut *session, 50).into_iter().for_each(|taken| session.remove(taken).unwrap());
+
+    let (store, committer) = (rig.node().provenance().clone(), std::thread::current().id());
+    let (note, cursors) = std::sync::mpsc::channel();
+    rig.disk.set_hook(move |operation| {
+        if operation.kind == OpKind::Write && std::thread::current().id() == committer {
+            note.send(store.cursor()).unwrap();
+        }
+        Verdict::Proceed
+    });
+    session.commit().unwrap();
+    rig.disk.clear_hook();
+    assert_eq!(Vec::from_iter(cursors.try_iter().take(2)), [50, 100]);
+}
+
 #[test]
 fn a_group_keeps_its_events_for_its_own_time() {
     let mut rig = Rig::new(1);
