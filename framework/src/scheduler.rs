@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst, fence};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst, fence};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -35,6 +35,11 @@ pub(crate) enum Next {
 pub(crate) trait Task: Send + Sync {
     /// Takes one turn. Waking `handle` meanwhile starts another beside it, if it may have several.
     fn run(self: Arc<Self>, handle: &TaskHandle) -> Next;
+
+    /// Whether it gets a thread even when no other task can. Its turns must wait for nothing.
+    fn is_urgent(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone)]
@@ -72,14 +77,24 @@ struct Pool {
     work: Condvar,
     time: Condvar,
     workers: usize,
+    /// How many threads are [in the repositories](Scheduler::in_repositories).
+    in_repositories: AtomicUsize,
 }
 
 pub(crate) struct Scheduler(Arc<Pool>);
 
+pub(crate) struct InRepositories<'a>(&'a AtomicUsize);
+
+impl Drop for InRepositories<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
+    }
+}
+
 impl Scheduler {
     pub(crate) fn start(workers: usize) -> Result<Self, NodeError> {
-        let (state, work, time) = Default::default();
-        let pool = Arc::new(Pool { state, work, time, workers });
+        let (state, work, time, in_repositories) = Default::default();
+        let pool = Arc::new(Pool { state, work, time, workers, in_repositories });
         let timer = Arc::clone(&pool);
         let thread = std::thread::Builder::new().name("timer".to_owned());
         thread.spawn(move || timer.keep_time()).map_err(|cause| NodeError::Thread(cause.into()))?;
@@ -94,6 +109,14 @@ impl Scheduler {
         let slot = Slot { task, most_turns, turns: 0, queued: false, woken: false, timer: None };
         state.slots.insert(id, slot);
         TaskHandle { id, pool: Arc::clone(&self.0) }
+    }
+
+    /// Until the result is dropped, this thread is not taken to hang. Every thread that took its
+    /// place would wait for the same disk, and hold a session's memory meanwhile.
+    #[inline]
+    pub(crate) fn in_repositories(&self) -> InRepositories<'_> {
+        self.0.in_repositories.fetch_add(1, SeqCst);
+        InRepositories(&self.0.in_repositories)
     }
 
     /// Starts no more turns. Threads end as they come free, so a hung one holds up nothing.
@@ -146,10 +169,17 @@ impl State {
         let Some(slot) = self.slots.get_mut(&id).filter(|slot| !slot.queued) else { return false };
         slot.woken = slot.turns >= slot.most_turns;
         slot.queued = !slot.woken;
-        if slot.queued {
-            self.ready.push_back(id);
+        match slot.queued {
+            true if slot.task.is_urgent() => self.ready.push_front(id),
+            true => self.ready.push_back(id),
+            false => {}
         }
         slot.queued
+    }
+
+    fn is_next_urgent(&self) -> bool {
+        let next = self.ready.front().and_then(|id| self.slots.get(id));
+        next.is_some_and(|slot| slot.task.is_urgent())
     }
 }
 
@@ -159,11 +189,13 @@ impl Pool {
             return;
         }
         let now = Instant::now();
-        let not_held_for =
-            |time| state.threads - state.turns.iter().filter(|began| now - **began >= time).count();
-        if not_held_for(HELD_UP) < self.workers && not_held_for(HUNG) < self.workers + MOST_SPARES {
-            let pool = Arc::clone(self);
-            match std::thread::Builder::new().name("worker".to_owned()).spawn(move || pool.work()) {
+        let held_for = |time| state.turns.iter().filter(|began| now - **began >= time).count();
+        let hung = held_for(HUNG).saturating_sub(self.in_repositories.load(SeqCst));
+        let is_extra = state.threads - hung >= self.workers + MOST_SPARES;
+        let is_needed = state.threads - held_for(HELD_UP) < self.workers;
+        if is_needed && (!is_extra || state.is_next_urgent()) {
+            let (pool, thread) = (Arc::clone(self), std::thread::Builder::new());
+            match thread.name("worker".to_owned()).spawn(move || pool.work(is_extra)) {
                 Ok(_) => return state.threads += 1,
                 Err(error) => tracing::warn!("cannot start another worker thread: {error}"),
             }
@@ -178,9 +210,9 @@ impl Pool {
         }
     }
 
-    fn work(self: Arc<Self>) {
+    fn work(self: Arc<Self>, only_if_urgent: bool) {
         let mut state = self.state.lock();
-        while !state.stopping {
+        while !state.stopping && (!only_if_urgent || state.is_next_urgent()) {
             if let Some(id) = state.ready.pop_front() {
                 self.take_turn(&mut state, id);
                 continue;

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use stoplog_framework::{Applied, FlowVersion};
 
-use crate::client::{Client, ClientArgs, Common, Refusal};
+use crate::client::{Client, Common, Refusal};
 use crate::text::{printable, with_output, write_json};
 
 #[derive(clap::Args)]

@@ -72,6 +72,10 @@ impl Task for Watch {
         let round = settings.sample_interval.duration().saturating_mul(MEASUREMENTS_A_ROUND);
         Next::Sleep(memory.next_snapshot.min(Some(clock::after(round))))
     }
+
+    fn is_urgent(&self) -> bool {
+        true
+    }
 }
 
 fn snapshot(live: &Live, status: &NodeStatus) -> Frame {

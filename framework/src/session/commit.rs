@@ -27,6 +27,7 @@ impl Session {
             work.reset();
             return Ok(None);
         }
+        let _waiting = run.engine.scheduler.in_repositories();
         let mut transaction = SPARE.take().unwrap_or_default();
         let result = commit(run, &mut work, &mut transaction);
         if transaction.capacity() <= KEPT_CAPACITY {

@@ -43,6 +43,7 @@ impl Session {
             self.content_log(work).admit_attributes(added as u64)?;
         }
         work.charge.set(work.heap);
+        let _waiting = engine.scheduler.in_repositories();
         let room = engine.repository.swap().wait_for_room();
         room.inspect_err(|_| engine.guard.alarm()).map_err(ProcessError::repository)
     }

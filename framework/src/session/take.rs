@@ -46,7 +46,7 @@ impl Session {
         flowfiles: &mut Vec<FlowFile>,
     ) -> Result<(), ProcessError> {
         let (mut taken, now) = (Vec::new(), clock::now());
-        let mut result = Ok(());
+        let (mut result, _waiting) = (Ok(()), self.run.engine.scheduler.in_repositories());
         while result.is_ok() && taken.is_empty() {
             result = connection.queue().take(now, limit, &mut taken).map_err(Into::into);
             let expired: Vec<_> = taken.extract_if(.., |taken| taken.expired).collect();

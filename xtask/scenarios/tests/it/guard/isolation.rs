@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
 
 use stoplog_api::{Activation, ProcessError};
 use stoplog_scenarios::{Item, eventually};
-use stoplog_storage::sim::Survival;
+use stoplog_storage::sim::{OpKind, Survival, Verdict};
 
 use super::MB;
 use super::site::{Health, Site, chains, reason};
@@ -41,6 +42,38 @@ fn processors_that_hang_panic_or_always_fail_cost_only_their_own_flows() {
     }
     site.outlets.heal();
     site.assert_arrived((0..2000).chain(3000..3010));
+}
+
+#[test]
+fn a_disk_that_stalls_gets_a_bounded_number_of_threads() {
+    let (mut site, triggers) = (Site::new(1024 * MB), Arc::new(AtomicU64::new(0)));
+    site.set("stoplog.scheduler.workers", "2");
+    let counted = Arc::clone(&triggers);
+    site.define("Count", Activation::Input, move |_, session| {
+        let Some(flowfile) = session.get()? else { return Ok(()) };
+        counted.fetch_add(1, SeqCst);
+        session.remove(flowfile)
+    });
+    let flows = Vec::from_iter((0..100).map(|n| format!("Fan > Out{n}:Count")));
+    let flows = ["In:Door > Fan:Pass"].into_iter().chain(flows.iter().map(String::as_str));
+    site.start(&chains(&Vec::from_iter(flows)));
+    let (outlets, seen) = (site.outlets.clone(), Arc::clone(&triggers));
+    site.outlets.set("the disk", Health::Hung);
+    site.disk.set_hook(move |operation| {
+        if seen.load(SeqCst) > 0 && operation.kind == OpKind::Write {
+            outlets.outlast("the disk");
+        }
+        Verdict::Proceed
+    });
+    let mut session = site.session("In");
+    let flowfile = Item::new(0).create(&mut *session).unwrap();
+    session.transfer(flowfile, "success").and_then(|()| session.commit()).unwrap();
+    eventually("the spare threads wait too", || triggers.load(SeqCst) >= 33);
+    // After a second, a processor that hung would have another thread take its place.
+    std::thread::sleep(Duration::from_millis(1300));
+    assert!(triggers.load(SeqCst) <= 36, "{triggers:?}");
+    site.outlets.heal();
+    eventually("all have their turn", || triggers.load(SeqCst) == 100);
 }
 
 #[test]
