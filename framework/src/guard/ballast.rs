@@ -15,7 +15,11 @@ pub(super) enum Need {
     Nothing,
     /// A write has failed. It may have been larger than what its failure has left free.
     Step,
+    /// A start needs room for its checkpoint before anything can be freed. Only it gets the last
+    /// step.
     All,
+    /// The node is stopping, so what the next start will need is taken back.
+    NoMore,
 }
 
 pub(super) struct Ballast {
@@ -40,11 +44,13 @@ impl Ballast {
     /// Grows or shrinks it to suit what is free, and says whether that has changed anything.
     pub(super) fn adjust(&mut self, free: u64, is_above_reserve: bool, need: Need) -> bool {
         let (step, kept) = (self.whole / STEPS, self.len.min(self.whole));
+        let one_less = kept.saturating_sub(step).max(kept.min(step));
         let wanted = match need {
             _ if is_above_reserve => self.whole,
             Need::All if free < self.whole => 0,
-            Need::Step if free < self.whole => kept.saturating_sub(step),
-            _ if free < step => kept.saturating_sub(step),
+            Need::NoMore => self.whole.min(kept + free.saturating_sub(step).max(free / 2)),
+            Need::Step if free < self.whole => one_less,
+            _ if free < step => one_less,
             _ => kept,
         };
         if wanted == self.len || self.resize(wanted).is_err() {

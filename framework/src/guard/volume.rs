@@ -117,7 +117,11 @@ impl Volume {
     }
 
     pub(super) fn close(&self) {
-        self.gauge.lock().ballast = None;
+        let mut gauge = self.gauge.lock();
+        if gauge.ballast.is_some() {
+            self.measure(&mut gauge, Need::NoMore);
+        }
+        gauge.ballast = None;
     }
 
     /// What FlowFiles could take if nothing else were on it, short of the headroom.

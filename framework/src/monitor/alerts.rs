@@ -28,6 +28,7 @@ pub enum Severity {
 #[allow(missing_docs)]
 pub enum AlertKind {
     JournalStopped,
+    CheckpointFailing,
     StorageHung,
     LowSpace,
     VolumeFilling,
@@ -140,6 +141,11 @@ impl NodeStatus {
         };
         if let Some(cause) = &self.failure {
             raise(JournalStopped, Critical, format!("nothing can be committed: {cause}"));
+        }
+        if self.journal.is_checkpoint_failing && self.failure.is_none() {
+            let message = "checkpoints are failing; commits are refused after a start, or once the \
+                           journal is full";
+            raise(CheckpointFailing, Critical, message.to_owned());
         }
         if self.measured_ago > settings.sample_interval.duration().saturating_add(OVERDUE) {
             let time = span(self.measured_ago);

@@ -1,7 +1,7 @@
 //! The server's small files in the data directory.
 
 use std::fs::{File, TryLockError};
-use std::io::{ErrorKind, Read};
+use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -94,9 +94,16 @@ impl LocalAccess {
 
     /// It can be found for as long as the returned file is open.
     pub(super) fn publish(&self, settings: &Settings) -> Result<Option<File>, ServerError> {
-        let otherwise = "until the next start, commands need --url to find this node";
+        let otherwise = "commands need --url to find this node, unless it has run here before";
         let (path, text) = (Self::path(settings), serde_json::json!(self).to_string());
-        let file = if write(&path, &text, PRIVATE, otherwise)? { open(&path)? } else { None };
+        // Writing over that of the last run takes no space, and it need not survive a crash.
+        let overwrite = || {
+            let mut file = File::options().write(true).open(&path)?;
+            file.write_all(text.as_bytes())?;
+            file.set_len(text.len() as u64).map(|()| file)
+        };
+        let is_new = write(&path, &text, PRIVATE, otherwise)?;
+        let file = if is_new { open(&path)? } else { overwrite().ok() };
         file.as_ref().map_or(Ok(()), File::lock).map_err(|cause| unreadable(&path, cause))?;
         Ok(file)
     }

@@ -195,6 +195,19 @@ fn dead_letters_orphans_and_a_failing_export_are_raised() {
 }
 
 #[test]
+fn a_failing_checkpoint_is_raised_until_one_succeeds() {
+    let (rig, api) = started(watchful(), CHAIN);
+    rig.disk.set_hook(|operation| match operation.path.ends_with("checkpoint.tmp") {
+        true => Verdict::Fail(Fault::Io),
+        false => Verdict::Proceed,
+    });
+    rig.node().repository().journal().checkpoint().unwrap_err();
+    assert_eq!(await_alert(&api, "checkpoint_failing", |_| true)["severity"], "critical");
+    rig.disk.clear_hook();
+    eventually("it is over", || raised(&api).is_empty());
+}
+
+#[test]
 fn a_failed_sync_is_raised() {
     let (rig, api) = started(watchful(), CHAIN);
     let mut session = rig.session("In");

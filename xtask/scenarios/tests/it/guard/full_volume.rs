@@ -45,6 +45,20 @@ fn d2_a_node_that_was_killed_starts_lists_and_drains_with_no_byte_free() {
 }
 
 #[test]
+fn a_volume_that_is_filled_again_before_each_start_can_still_be_drained() {
+    let mut site = Site::new(64 * MB);
+    site.start(&chains(&["In:Door > Out:Hand"]));
+    site.feed("In", (0..10).map(Item::new));
+    for _ in 0..3 {
+        site.stop();
+        site.leave_free(0);
+        site.restart();
+    }
+    site.node().repository().journal().checkpoint().unwrap();
+    assert_eq!(site.drain("Out", 10).len(), 10);
+}
+
+#[test]
 fn a_queue_is_exported_and_dropped_with_no_byte_free() {
     let mut site = Site::new(64 * MB);
     site.set("nifi.queue.metadata.heap.swap.budget", "100 KB");
