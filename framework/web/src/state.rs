@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::extract::FromRequestParts;
+use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
 use stoplog_framework::Node;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
@@ -27,6 +29,7 @@ pub struct State {
     pub(crate) flow: Arc<flow::Shared>,
     pub(crate) observe: Arc<observe::Shared>,
     pub(crate) queues: Arc<queues::Shared>,
+    overviews: Lane,
     reads: Lane,
     edits: Lane,
     scans: Lane,
@@ -40,6 +43,7 @@ impl State {
             observe: Arc::new(observe::Shared::new(&node)),
             queues: Arc::new(queues::Shared::new(&node)),
             node,
+            overviews: Lane::new("reads of the whole flow"),
             reads: Lane::new("reads"),
             edits: Lane::new("edits"),
             scans: Lane::new("searches and downloads"),
@@ -76,7 +80,15 @@ impl State {
         &self,
         write: impl FnOnce(&Self, &mut dyn Write) -> io::Result<()> + Send + 'static,
     ) -> ApiResult<Body> {
-        let (permit, state) = (self.scans.enter().await?, self.clone());
+        self.stream_in(&self.scans, write).await
+    }
+
+    async fn stream_in(
+        &self,
+        lane: &Lane,
+        write: impl FnOnce(&Self, &mut dyn Write) -> io::Result<()> + Send + 'static,
+    ) -> ApiResult<Body> {
+        let (permit, state) = (lane.enter().await?, self.clone());
         let (sender, receiver) = mpsc::channel(2);
         let writer = tokio::task::spawn_blocking(move || {
             let (_permit, mut out) = (permit, BufWriter::with_capacity(CHUNK, Pipe(sender)));
@@ -92,6 +104,16 @@ impl State {
             Some((Err::<Bytes, io::Error>(error), None))
         });
         Ok(Body::from_stream(chunks))
+    }
+
+    /// Like [`stream`](Self::stream), for a reply that is quick but grows with the flow.
+    pub(crate) async fn overview(
+        &self,
+        content_type: &'static str,
+        write: impl FnOnce(&Self, &mut dyn Write) -> io::Result<()> + Send + 'static,
+    ) -> ApiResult<Response> {
+        let body = self.stream_in(&self.overviews, write).await?;
+        Ok(([(CONTENT_TYPE, content_type)], body).into_response())
     }
 
     async fn run<T: Send + 'static>(

@@ -1,9 +1,11 @@
 //! Listing, creating, reading, changing and deleting, which work alike for every kind of component.
 
 use std::collections::BTreeMap;
+use std::marker::PhantomData;
 
 use axum::http::StatusCode;
-use serde::Deserialize;
+use axum::response::Response;
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 use stoplog_api::flow::{Component, ComponentKind as Kind};
 use stoplog_framework::{Edit, Part};
@@ -54,34 +56,49 @@ fn segment(kind: Kind) -> &'static str {
     }
 }
 
+/// A list of entities, each of which is made only while it is written.
+pub(super) struct Entities<'a, D> {
+    scene: &'a Scene<'a>,
+    parts: Vec<&'a Part>,
+    form: PhantomData<D>,
+}
+
+impl<D: Dto + Serialize> Serialize for Entities<'_, D> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.parts.iter().filter_map(|part| self.scene.entity_of::<D>(part)))
+    }
+}
+
 impl Scene<'_> {
     /// The entities of those parts that are of this kind.
-    pub(super) fn entities<'p, D: Dto>(
-        &self,
+    pub(super) fn entities<'a, D: Dto>(
+        &'a self,
         kind: Kind,
-        parts: impl IntoIterator<Item = &'p Part>,
-    ) -> Vec<Entity<D>> {
-        let entity = |part: &Part| {
-            let (mut component, more) = D::read(self, part)?;
-            let (id, [own, group]) = (part.component.identifier().to_owned(), component.ids());
-            (*own, *group) = (Some(id.clone()), part.component.group_identifier().map(Into::into));
-            let ((status, bulletins), permissions) = (self.observed(part), self.call.permissions());
-            let mut all = fields(json!({
-                "permissions": permissions,
-                "operatePermissions": permissions,
-                "status": status,
-                "bulletins": bulletins,
-            }));
-            all.extend(fields(more));
-            let uri = self.call.uri(format_args!("{}/{id}", segment(kind)));
-            let revision = RevisionDto::of(part.revision, &part.client);
-            Some(Entity { revision, id, uri, component, more: all })
-        };
-        parts.into_iter().filter(|part| part.component.kind() == kind).filter_map(entity).collect()
+        parts: impl IntoIterator<Item = &'a Part>,
+    ) -> Entities<'a, D> {
+        let parts = parts.into_iter().filter(|part| part.component.kind() == kind).collect();
+        Entities { scene: self, parts, form: PhantomData }
+    }
+
+    fn entity_of<D: Dto>(&self, part: &Part) -> Option<Entity<D>> {
+        let (mut component, more) = D::read(self, part)?;
+        let (id, [own, group]) = (part.component.identifier().to_owned(), component.ids());
+        (*own, *group) = (Some(id.clone()), part.component.group_identifier().map(Into::into));
+        let ((status, bulletins), permissions) = (self.observed(part), self.call.permissions());
+        let mut all = fields(json!({
+            "permissions": permissions,
+            "operatePermissions": permissions,
+            "status": status,
+            "bulletins": bulletins,
+        }));
+        all.extend(fields(more));
+        let uri = self.call.uri(format_args!("{}/{id}", segment(part.component.kind())));
+        let revision = RevisionDto::of(part.revision, &part.client);
+        Some(Entity { revision, id, uri, component, more: all })
     }
 
     pub(super) fn entity<D: Dto>(&self, kind: Kind, id: &str) -> ApiResult<Json<Entity<D>>> {
-        let entity = self.entities(kind, [self.part(kind, id)?]).pop();
+        let entity = self.entity_of(self.part(kind, id)?);
         entity.map(Json).ok_or_else(|| ApiError::not_found(kind, id))
     }
 }
@@ -141,7 +158,6 @@ fn delete<D: Dto>(call: &Call, kind: Kind, id: &str, revision: RevisionDto) -> R
 }
 
 pub(super) type Reply<D> = ApiResult<Json<Entity<D>>>;
-pub(super) type List<D> = ApiResult<Json<BTreeMap<&'static str, Vec<Entity<D>>>>>;
 
 /// The revision of what is to be deleted.
 #[derive(Deserialize, IntoParams)]
@@ -194,13 +210,14 @@ macro_rules! resources {
             #[utoipa::path(get, path = $all, tag = $key,
                 params(("id" = String, Path), Depth),
                 responses((status = 200, body = BTreeMap<String, Vec<Entity<$dto>>>)))]
-            async fn list(call: Call, Path(id): Path<String>, Query(depth): Query<Depth>) -> List<$dto> {
-                call.read(move |scene| {
+            async fn list(call: Call, Path(id): Path<String>, Query(depth): Query<Depth>) -> ApiResult<Response> {
+                call.overview(&id, move |scene, group, out| {
                     let parts = match Flag::is_set(depth.include_descendant_groups) {
-                        true => scene.view.descendants(scene.group(&id)?),
-                        false => scene.view.children(scene.group(&id)?).collect(),
+                        true => scene.view.descendants(group),
+                        false => scene.view.children(group).collect(),
                     };
-                    Ok(Json([($key, scene.entities(Kind::$kind, parts))].into()))
+                    let entities = scene.entities::<$dto>(Kind::$kind, parts);
+                    serde_json::to_writer(out, &BTreeMap::from([($key, entities)]))
                 })
                 .await
             }

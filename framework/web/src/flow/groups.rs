@@ -1,5 +1,6 @@
 //! NiFi's form of a process group, and of all that is drawn in one.
 
+use axum::response::Response;
 use serde::Serialize;
 use serde_json::{Value, json};
 use stoplog_api::flow::{Component, ComponentKind as Kind, OtherFields, VersionedProcessGroup};
@@ -9,7 +10,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::canvas::{FunnelDto, LabelDto, PortDto};
-use super::components::Dto;
+use super::components::{Dto, Entities};
 use super::connections::ConnectionDto;
 use super::dto::{
     Entity, Fields, PositionDto, dto, fields, null_clears, required, set, set_optional, text,
@@ -19,7 +20,7 @@ use super::parameters::ContextReference;
 use super::processors::ProcessorDto;
 use super::scene::{Call, Scene};
 use crate::error::ApiResult;
-use crate::extract::{Json, Path};
+use crate::extract::Path;
 use crate::{ApiError, State, format};
 
 dto! {
@@ -231,16 +232,16 @@ pub(super) fn cascade(scene: &Scene<'_>, new: &Component, strategy: Option<&str>
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct ProcessGroupFlowEntity {
+struct ProcessGroupFlowEntity<'a> {
     permissions: Value,
-    process_group_flow: ProcessGroupFlowDto,
+    process_group_flow: ProcessGroupFlowDto<'a>,
 }
 
 /// Also has `uri`, `parentGroupId`, `parameterContext`, `breadcrumb` and `lastRefreshed`.
 #[derive(Serialize, ToSchema)]
-struct ProcessGroupFlowDto {
+struct ProcessGroupFlowDto<'a> {
     id: String,
-    flow: FlowDto,
+    flow: FlowDto<'a>,
     #[serde(flatten)]
     #[schema(ignore)]
     more: Fields,
@@ -248,22 +249,27 @@ struct ProcessGroupFlowDto {
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct FlowDto {
-    process_groups: Vec<Entity<ProcessGroupDto>>,
+struct FlowDto<'a> {
+    #[schema(value_type = Vec<Entity<ProcessGroupDto>>)]
+    process_groups: Entities<'a, ProcessGroupDto>,
     remote_process_groups: Vec<Value>,
-    processors: Vec<Entity<ProcessorDto>>,
-    input_ports: Vec<Entity<PortDto>>,
-    output_ports: Vec<Entity<PortDto>>,
-    connections: Vec<Entity<ConnectionDto>>,
-    labels: Vec<Entity<LabelDto>>,
-    funnels: Vec<Entity<FunnelDto>>,
+    #[schema(value_type = Vec<Entity<ProcessorDto>>)]
+    processors: Entities<'a, ProcessorDto>,
+    #[schema(value_type = Vec<Entity<PortDto>>)]
+    input_ports: Entities<'a, PortDto>,
+    #[schema(value_type = Vec<Entity<PortDto>>)]
+    output_ports: Entities<'a, PortDto>,
+    #[schema(value_type = Vec<Entity<ConnectionDto>>)]
+    connections: Entities<'a, ConnectionDto>,
+    #[schema(value_type = Vec<Entity<LabelDto>>)]
+    labels: Entities<'a, LabelDto>,
+    #[schema(value_type = Vec<Entity<FunnelDto>>)]
+    funnels: Entities<'a, FunnelDto>,
 }
 
-fn flow_of(scene: &Scene<'_>, id: &str) -> ApiResult<ProcessGroupFlowEntity> {
-    let component = &scene.part(Kind::Group, id)?.component;
-    let Component::Group(group) = component else {
-        return Err(ApiError::not_found(Kind::Group, id));
-    };
+fn flow_of<'a>(scene: &'a Scene<'a>, id: &str) -> Option<ProcessGroupFlowEntity<'a>> {
+    let component = &scene.view.get(id)?.component;
+    let Component::Group(group) = component else { return None };
     let (id, permissions) = (&group.identifier, scene.call.permissions());
     let path = Vec::from_iter([group].into_iter().chain(scene.view.groups_around(component)));
     let breadcrumb = path.iter().rev().fold(Value::Null, |parent, it| {
@@ -289,7 +295,7 @@ fn flow_of(scene: &Scene<'_>, id: &str) -> ApiResult<ProcessGroupFlowEntity> {
         "breadcrumb": breadcrumb,
         "lastRefreshed": format::time(jiff::Timestamp::now()),
     }));
-    Ok(ProcessGroupFlowEntity {
+    Some(ProcessGroupFlowEntity {
         permissions,
         process_group_flow: ProcessGroupFlowDto { id: id.clone(), flow, more },
     })
@@ -298,8 +304,8 @@ fn flow_of(scene: &Scene<'_>, id: &str) -> ApiResult<ProcessGroupFlowEntity> {
 /// Reads all that is drawn in a group.
 #[utoipa::path(get, path = "/flow/process-groups/{id}", tag = "processGroups", params(("id" = String, Path)),
     responses((status = 200, body = ProcessGroupFlowEntity)))]
-async fn get_flow(call: Call, Path(id): Path<String>) -> ApiResult<Json<ProcessGroupFlowEntity>> {
-    call.read(move |scene| flow_of(scene, &id).map(Json)).await
+async fn get_flow(call: Call, Path(id): Path<String>) -> ApiResult<Response> {
+    call.overview(&id, |scene, group, out| serde_json::to_writer(out, &flow_of(scene, group))).await
 }
 
 pub(super) fn routes() -> OpenApiRouter<State> {

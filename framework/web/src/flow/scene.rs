@@ -2,10 +2,12 @@
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::io::Write;
 
 use axum::extract::FromRequestParts;
 use axum::http::header::HOST;
 use axum::http::request::Parts;
+use axum::response::Response;
 use serde_json::{Value, json};
 use stoplog_api::ExtensionRegistry;
 use stoplog_api::flow::{Component, ComponentKind};
@@ -44,6 +46,19 @@ impl Call {
         call: impl FnOnce(&Scene<'_>) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
         self.state.clone().read(move |state| call(&self.scene(state.node.view()))).await
+    }
+
+    /// Answers with the JSON that `write` makes of a group, of which it is given the identifier.
+    pub(super) async fn overview(
+        self,
+        group: &str,
+        write: impl FnOnce(&Scene<'_>, &str, &mut dyn Write) -> serde_json::Result<()> + Send + 'static,
+    ) -> ApiResult<Response> {
+        let (state, view) = (self.state.clone(), self.node().view());
+        let group = self.scene(view.clone()).group(group)?.to_owned();
+        let write =
+            move |_: &State, out: &mut dyn Write| Ok(write(&self.scene(view), &group, out)?);
+        state.overview("application/json", write).await
     }
 
     pub(super) async fn edit<T: Send + 'static>(

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use axum::response::Response;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use stoplog_api::ExtensionRegistry;
@@ -13,7 +14,7 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::components::{Dto, Flag, List};
+use super::components::{Dto, Flag};
 use super::dto::{Entity, RevisionDto, dto, required, set, set_optional, set_parsed, text};
 use super::properties::PropertiesDto;
 use super::scene::{Call, Scene};
@@ -158,9 +159,8 @@ async fn list_services(
     call: Call,
     Path(id): Path<String>,
     Query(reach): Query<Reach>,
-) -> List<ControllerServiceDto> {
-    call.read(move |scene| {
-        let group = scene.group(&id)?;
+) -> ApiResult<Response> {
+    call.overview(&id, move |scene, group, out| {
         let mut parts = match Flag::is_set(reach.include_descendant_groups) {
             true => scene.view.descendants(group),
             false => scene.view.children(group).collect(),
@@ -169,7 +169,8 @@ async fn list_services(
             let outer = scene.services_around(group).into_iter();
             parts.extend(outer.filter(|it| it.component.group_identifier() != Some(group)));
         }
-        Ok(Json([("controllerServices", scene.entities(Kind::Service, parts))].into()))
+        let entities = scene.entities::<ControllerServiceDto>(Kind::Service, parts);
+        serde_json::to_writer(out, &BTreeMap::from([("controllerServices", entities)]))
     })
     .await
 }

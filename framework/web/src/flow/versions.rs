@@ -1,5 +1,7 @@
 //! The whole flow: its export and import, and the versions that the node keeps of it.
 
+use std::collections::HashSet;
+
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::response::Response;
@@ -9,7 +11,7 @@ use stoplog_api::ExtensionRegistry;
 use stoplog_api::flow::{FlowSnapshot, PropertyValues};
 use stoplog_framework::{Applied, FlowView, Node};
 use stoplog_versioned_flow::sensitive::Sensitivity;
-use stoplog_versioned_flow::{Severity, read_flow, write_json, write_yaml};
+use stoplog_versioned_flow::{Diagnostics, Severity, read_flow, write_json, write_yaml};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -91,6 +93,23 @@ fn with_kept_secrets(
     Ok(FlowSnapshot { flow_contents: assembled.flow_contents, ..file })
 }
 
+/// A component that is unfinished on the node is so in its export too, which must import.
+fn has_new_mistake(flow: &FlowSnapshot, diagnostics: &Diagnostics, view: &FlowView) -> bool {
+    let errors = diagnostics.list().iter().filter(|it| it.severity == Severity::Error);
+    let subjects = errors.map(|it| it.subject.as_ref()?.component.as_deref());
+    let Some(mut mistaken) = subjects.collect::<Option<HashSet<_>>>() else { return true };
+    if mistaken.is_empty() {
+        return false;
+    }
+    for new in flow.clone().into_components() {
+        let is_same = view.get(new.identifier()).is_some_and(|old| old.component == new);
+        if is_same && !view.problems(new.identifier()).is_empty() {
+            mistaken.remove(new.identifier());
+        }
+    }
+    !mistaken.is_empty()
+}
+
 fn outcome(node: &Node, applied: Applied) -> ApiResult<Value> {
     let mut outcome = json!(applied);
     outcome["version"] = node.versions()?.last().map(|it| it.version).into();
@@ -110,10 +129,13 @@ async fn import_flow(
         let (node, registry) = (call.node(), call.node().extensions());
         let document = read_flow("the file", &file[..], registry).map_err(ApiError::bad_request)?;
         let diagnostics = document.check(registry, None).diagnostics;
-        if diagnostics.count(Severity::Error) > 0 {
-            return Err(ApiError::bad_request(diagnostics));
-        }
-        let decide = |view: &FlowView| with_kept_secrets(document.flow, view, registry);
+        let decide = |view: &FlowView| {
+            let flow = with_kept_secrets(document.flow, view, registry)?;
+            match has_new_mistake(&flow, &diagnostics, view) {
+                true => Err(ApiError::bad_request(diagnostics)),
+                false => Ok(flow),
+            }
+        };
         let applied = node.replace(&call.author(None), Flag::is_set(it.allow_orphans), decide)?;
         let (mut outcome, view) = (outcome(node, applied)?, node.view());
         let problems = view.parts().flat_map(|part| view.problems(part.component.identifier()));

@@ -2,7 +2,8 @@
 //!
 //! Client libraries add suffixes by a metric's type, which NiFi's names do not follow.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
+use std::io::Write;
 
 pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -16,10 +17,10 @@ pub(super) fn labels<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) ->
     if pairs.is_empty() { String::new() } else { format!("{{{}}}", pairs.join(",")) }
 }
 
-#[derive(Default)]
-pub(super) struct Page(pub(super) String);
+/// A write fails only when the client has left, so that is passed over.
+pub(super) struct Page<'a>(pub(super) &'a mut dyn Write);
 
-impl Page {
+impl Page<'_> {
     /// One metric with all its samples. Its type follows from its name.
     pub(super) fn metric(
         &mut self,

@@ -1,6 +1,7 @@
 //! Prometheus metrics: NiFi's, whose amounts are those of the last five minutes, and Stoplog's.
 
-use axum::http::header::CONTENT_TYPE;
+use std::io::{self, Write};
+
 use axum::response::IntoResponse;
 use stoplog_api::flow::ComponentKind::{self, Connection, Group, InputPort, OutputPort, Processor};
 use stoplog_framework::{
@@ -104,7 +105,7 @@ fn about(instance: &str, [kind, name, id, parent]: [&str; 4], more: &[(&str, &st
     labels(names.into_iter().zip([instance, kind, name, id, parent]).chain(more.iter().copied()))
 }
 
-fn components(page: &mut Page, all: &Statuses, instance: &str) {
+fn components(page: &mut Page<'_>, all: &Statuses, instance: &str) {
     let NodeStatus { groups, processors, connections, .. } = &all.node;
     let groups = groups.iter().map(|it| {
         let kind = if it.group.is_empty() { "RootProcessGroup" } else { "ProcessGroup" };
@@ -152,7 +153,7 @@ fn components(page: &mut Page, all: &Statuses, instance: &str) {
     page.metric(("stoplog_paused", "1 if it is paused for lack of room."), paused);
 }
 
-fn repositories(page: &mut Page, status: &NodeStatus, instance: &str) {
+fn repositories(page: &mut Page<'_>, status: &NodeStatus, instance: &str) {
     let root = status.groups.first().cloned().unwrap_or_default();
     let root = ["RootProcessGroup", &root.name, &root.identifier, ""];
     let measured = || status.repositories.iter().filter(|it| it.problem.is_none());
@@ -174,7 +175,7 @@ fn repositories(page: &mut Page, status: &NodeStatus, instance: &str) {
     page.metric(("stoplog_repository_size_bytes", "The size of its volume."), sizes);
 }
 
-fn alerts(page: &mut Page, alerts: &[Alert]) {
+fn alerts(page: &mut Page<'_>, alerts: &[Alert]) {
     let word = |value: serde_json::Value| value.as_str().unwrap_or_default().to_owned();
     let grade = |severity: Severity| word(serde_json::json!(severity));
     let raised = alerts.iter().map(|it| {
@@ -196,8 +197,8 @@ fn alerts(page: &mut Page, alerts: &[Alert]) {
     page.metric(("stoplog_alerts", "The number of alerts that are raised."), counts);
 }
 
-fn page(state: &State) -> ApiResult<String> {
-    let (all, mut page) = (Statuses::new(&state.node), Page::default());
+fn page(state: &State, out: &mut dyn Write) -> io::Result<()> {
+    let (all, mut page) = (Statuses::new(&state.node), Page(out));
     let (status, instance) = (&all.node, &state.observe.instance);
     components(&mut page, &all, instance);
     repositories(&mut page, status, instance);
@@ -208,7 +209,7 @@ fn page(state: &State) -> ApiResult<String> {
         CAUSES.map(|(name, cause)| (labels([("cause", name)]), status.journal.checkpoints(cause)));
     page.metric(("stoplog_checkpoints_total", "Checkpoints completed."), checkpoints);
     alerts(&mut page, &status.alerts(state.node.settings()));
-    Ok(page.0)
+    Ok(())
 }
 
 /// Metrics in Prometheus's text format.
@@ -216,5 +217,5 @@ fn page(state: &State) -> ApiResult<String> {
     operation_id = "getFlowMetrics",
     responses((status = 200, body = String, content_type = "text/plain")))]
 pub(super) async fn prometheus(state: State) -> ApiResult<impl IntoResponse> {
-    Ok(([(CONTENT_TYPE, exposition::CONTENT_TYPE)], state.read(page).await?))
+    state.overview(exposition::CONTENT_TYPE, page).await
 }

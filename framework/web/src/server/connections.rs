@@ -5,7 +5,7 @@ use std::io;
 use std::net::IpAddr;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -30,7 +30,16 @@ const LINGER: Duration = Duration::from_secs(2);
 /// The other end of a connection.
 pub(super) struct Peer {
     pub(super) address: IpAddr,
-    pub(super) has_logged_in: AtomicBool,
+    /// Its highest [`Standing`].
+    pub(super) standing: AtomicU8,
+}
+
+/// Of too many connections, the oldest of those that stand lowest is closed.
+pub(super) enum Standing {
+    Silent,
+    /// It may be waiting for its password to be checked.
+    Asking,
+    LoggedIn,
 }
 
 #[derive(Clone)]
@@ -53,11 +62,11 @@ impl Connections {
             open.retain(|(_, task)| !task.is_finished());
             if open.len() >= MOST_CONNECTIONS {
                 // Whoever cannot log in must not keep out those who can.
-                let stranger = open.iter().position(|(peer, _)| !peer.has_logged_in.load(Relaxed));
-                open.remove(stranger.unwrap_or(0)).1.abort();
+                let lowest = (0..open.len()).min_by_key(|at| open[*at].0.standing.load(Relaxed));
+                open.remove(lowest.unwrap_or(0)).1.abort();
             }
             let address = address.ip().to_canonical();
-            let peer = Arc::new(Peer { address, has_logged_in: false.into() });
+            let peer = Arc::new(Peer { address, standing: (Standing::Silent as u8).into() });
             open.push((Arc::clone(&peer), tokio::spawn(self.clone().serve(stream, peer))));
         }
     }
@@ -80,6 +89,7 @@ impl Connections {
     async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: Arc<Peer>) {
         let router = self.router.clone();
         let service = service_fn(move |mut request: Request<Incoming>| {
+            peer.standing.fetch_max(Standing::Asking as u8, Relaxed);
             request.extensions_mut().insert(Arc::clone(&peer));
             let reply = router.clone().call(request);
             async move { reply.await as Result<_, Infallible> }

@@ -15,12 +15,12 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use stoplog_api::{DataSize, TimePeriod};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tower_service::Service;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::connections::Peer;
+use super::connections::{Peer, Standing};
 use super::hosts::Hosts;
 use crate::access::{Access, Restrict};
 use crate::error::ApiResult;
@@ -32,6 +32,8 @@ use crate::{ApiError, Role};
 const SMALL_BODY: DataSize = DataSize::from_kb(64);
 /// How many larger bodies are in memory at once.
 pub(super) const LARGE_BODIES: usize = 2;
+
+type Place<'a> = Option<SemaphorePermit<'a>>;
 
 pub(crate) struct Front {
     pub(super) hosts: Hosts,
@@ -88,14 +90,11 @@ async fn pass_on(
     let (mut head, body) = request.into_parts();
     let proof = head.headers.remove(AUTHORIZATION);
     let role = front.authenticator.identify(proof.as_ref(), peer.address).await?;
-    peer.has_logged_in.store(true, Relaxed);
+    peer.standing.fetch_max(Standing::LoggedIn as u8, Relaxed);
     head.extensions.insert(role);
     head.extensions.insert(front.authenticator.username(role));
     let limit = if role == Role::Operator { front.max_body } else { SMALL_BODY };
-    let size = body.size_hint().upper().unwrap_or(limit.bytes());
-    let is_large = (SMALL_BODY.bytes() + 1..=limit.bytes()).contains(&size);
-    let _place = if is_large { Some(front.large_bodies.acquire().await) } else { None };
-    let body = front.receive(body, limit).await?;
+    let (body, _place) = front.receive(body, limit).await?;
     let Ok(reply) = front.node()?.call(Request::from_parts(head, Body::from(body))).await;
     Ok(reply)
 }
@@ -106,7 +105,8 @@ impl Front {
         router.ok_or_else(|| ApiError::unavailable("the node is starting, recovering or stopping"))
     }
 
-    async fn receive(&self, body: Body, limit: DataSize) -> ApiResult<Bytes> {
+    /// A large body comes with its place, which is to be kept for as long as the body.
+    async fn receive(&self, body: Body, limit: DataSize) -> ApiResult<(Bytes, Place<'_>)> {
         let too_large = || {
             let whose = match limit == self.max_body {
                 true => "(nifi.web.max.content.size)",
@@ -120,14 +120,18 @@ impl Front {
         }
         // Copied as it comes: kept in pieces, each byte could pin a whole buffer.
         let (mut body, mut bytes) = (Limited::new(body, limit.bytes() as usize), Vec::new());
+        let mut place = None;
         let whole = async {
             while let Some(frame) = body.frame().await {
                 bytes.extend_from_slice(&frame?.into_data().unwrap_or_default());
+                if place.is_none() && bytes.len() as u64 > SMALL_BODY.bytes() {
+                    place = Some(self.large_bodies.acquire().await?);
+                }
             }
             Ok::<_, axum::BoxError>(())
         };
         match tokio::time::timeout(self.patience.duration(), whole).await {
-            Ok(Ok(())) => Ok(bytes.into()),
+            Ok(Ok(())) => Ok((bytes.into(), place)),
             Ok(Err(cause)) if cause.is::<LengthLimitError>() => Err(too_large()),
             Ok(Err(cause)) => Err(ApiError::bad_field("the request's body", cause)),
             Err(_) => Err(ApiError::new(
@@ -164,7 +168,7 @@ async fn log_in(
     Extension(peer): Extension<Arc<Peer>>,
     body: Body,
 ) -> ApiResult<(StatusCode, String)> {
-    let form: LoginForm = url_encoded(&front.receive(body, SMALL_BODY).await?, "the form")?;
+    let form: LoginForm = url_encoded(&front.receive(body, SMALL_BODY).await?.0, "the form")?;
     let role = front.authenticator.check(&form.username, &form.password, peer.address).await?;
     let role = role.ok_or_else(|| ApiError::bad_request(WRONG_LOGIN))?;
     Ok((StatusCode::CREATED, front.authenticator.token(role)))

@@ -16,6 +16,17 @@ fn versions(api: &Api) -> Vec<(u64, String)> {
 }
 
 #[test]
+fn an_export_with_an_unfinished_processor_imports_but_a_new_mistake_does_not() {
+    let (_rig, api) = started(ONE_QUEUE);
+    let draft = json!({"revision": {"version": 0}, "component": {"type": "PutFile"}});
+    let path = "/process-groups/root/processors";
+    api.send("POST", path, "application/json", draft.to_string()).json(201);
+    let export = api.get("/flow/definition?format=yaml").text(200);
+    assert_eq!(api.import("", &export).json(200)["changed"], 0);
+    api.import("", &export.replace("type: PutFile", "type: GetFile")).refuses(400, "Directory");
+}
+
+#[test]
 fn a_rollback_brings_back_what_was_removed_with_its_flowfiles() {
     let (mut rig, api) = started(ONE_QUEUE);
     rig.feed("Intake/In", (0..5).map(Item::new));
