@@ -14,7 +14,7 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::components::{Deletion, Flag, List, Reply, new_identifier};
+use super::components::{Deletion, Flag, Reply, new_identifier};
 use super::dto::{Change, Entity, RevisionDto, check_id};
 use super::groups::bind;
 use super::scene::{Call, Scene};
@@ -61,7 +61,9 @@ fn update<'a>(
 /// Lists the parameter contexts.
 #[utoipa::path(get, path = "/flow/parameter-contexts", tag = "parameterContexts",
     responses((status = 200, body = BTreeMap<String, Vec<Entity<ParameterContextDto>>>)))]
-async fn list_contexts(call: Call) -> List<ParameterContextDto> {
+async fn list_contexts(
+    call: Call,
+) -> ApiResult<Json<BTreeMap<&'static str, Vec<Entity<ParameterContextDto>>>>> {
     call.read(|scene| {
         let bindings = Bindings::new(&scene.view);
         let all = scene.view.contexts().map(|it| scene.context_entity(it, &bindings, false));
