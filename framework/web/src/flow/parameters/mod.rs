@@ -3,7 +3,7 @@
 mod form;
 mod usage;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use axum::http::StatusCode;
 use parking_lot::Mutex;
