@@ -19,7 +19,7 @@ test("a budget is cleared to the group's, another's change is not overwritten, a
   const { revision } = JSON.parse(await node.call("GET", "/connections/queue")) as { revision: object };
   await node.call("PUT", "/connections/queue", { revision, component: { name: "Theirs" } });
   await press(page, "Apply");
-  await expect(page.getByRole("alert")).toContainText("Someone else has changed this");
+  await expect(page.getByRole("dialog").getByRole("alert")).toContainText("Someone else has changed this");
   await press(page, "Load their version");
   await expect(page.getByLabel("Name", { exact: true })).toHaveValue("Theirs");
   await press(page, "Clear");

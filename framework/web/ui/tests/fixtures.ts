@@ -88,6 +88,8 @@ export function backlog(count: number, properties: Record<string, string> = {}, 
         identifier: "make",
         name,
         type: "GenerateFlowFile",
+        // One trigger for each commit, so that it never makes more than fit.
+        schedulingPeriod: "1 millis",
         properties: { "Batch Size": count, ...properties },
       },
     ],

@@ -43,6 +43,23 @@ test("what is stuck leads to its cause in another group, and its queue is search
   await expect(page.getByLabel("Select position")).toHaveCount(20);
 });
 
+test("the orphans of a removed connection raise an alert, and are requeued", async ({ page, node }) => {
+  const flow = backlog(5);
+  await node.run(flow);
+  await logIn(page, node);
+  await expect(card(page, "Make → Park")).toContainText("5 queued");
+  const flowContents = { ...flow, connections: flow.connections.map((it) => ({ ...it, identifier: "new" })) };
+  await node.call("PUT", "/flow/definition?allowOrphans=true", { flowContents });
+  await expect(page.getByRole("link", { name: "1 alert" })).toBeVisible();
+  await visit(page, "Queues");
+  await page.getByRole("row", { name: "Orphans" }).getByRole("link").click();
+  await press(page, "Requeue all");
+  await page.getByLabel("To", { exact: true }).selectOption("new");
+  await submit(page, "Requeue");
+  await expect(page.getByText("Requeued 5 FlowFiles.")).toBeVisible();
+  await expect(page.getByText("Nothing is queued here any more")).toBeVisible();
+});
+
 test("names, attributes and content that hold markup show as text", async ({ page, node }) => {
   const markup = (word: string) => `<img src=x onerror="document.title='${word}'"><script>${word}()</script>`;
   const [name, key, value, content, label] = [
@@ -95,7 +112,7 @@ test("the read-only login can only look, and a node that is gone is said to be",
   await expect(card(page, "Make → Park")).toContainText("5 queued");
 });
 
-test("500 processors are laid out apart, and only those in view are drawn", async ({ page, node }) => {
+test("among 500 processors one is found, and only those in view are drawn", async ({ page, node }) => {
   const names = Array.from({ length: 500 }, (_, at) => `Step ${at}`);
   await node.run({
     processors: names.map((name) => ({ name, type: "UpdateAttribute", scheduledState: "DISABLED" })),

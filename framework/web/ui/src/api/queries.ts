@@ -2,6 +2,7 @@
 
 import { QueryClient, useQuery } from "@tanstack/react-query";
 import { get, path } from "./client";
+import { onNode } from "./cluster";
 import { drawingOf, type BulletinEntity, type Part } from "./flow";
 import { indexStatuses } from "./status";
 import type { ConnectionStatus, Diagnostics, GroupStatus, Outlook, Queue } from "./status";
@@ -31,13 +32,20 @@ export function useDesign<T>(route: string, select: (reply: never) => T) {
   return useQuery({ queryKey: ["design", route], queryFn: () => get<never>(route), select });
 }
 
-export async function refresh() {
-  void queries.invalidateQueries({ queryKey: ["live"] }, { cancelRefetch: false });
+export async function reloadDesign() {
+  // Or a dialog would be filled from what it read when it was last open.
+  queries.removeQueries({ queryKey: ["design"], type: "inactive" });
   await queries.invalidateQueries({ queryKey: ["design"] });
 }
 
-export function useOutlook() {
-  return useLive("/flow/outlook", (reply: Outlook) => reply);
+/** Shows the outcome of a change at once. */
+export async function refresh() {
+  void queries.invalidateQueries({ queryKey: ["live"] }, { cancelRefetch: false });
+  await reloadDesign();
+}
+
+export function useOutlook(node?: string) {
+  return useLive(onNode("/flow/outlook", node), (reply: Outlook) => reply);
 }
 
 export function useUser() {
@@ -57,8 +65,8 @@ export function useUser() {
 const selectStatuses = (reply: { processGroupStatus: { aggregateSnapshot: GroupStatus } }) =>
   indexStatuses(reply.processGroupStatus.aggregateSnapshot);
 
-export function useStatuses(group: string, recursive: boolean) {
-  return useLive(path`/flow/process-groups/${group}/status?recursive=${recursive}`, selectStatuses);
+export function useStatuses(group: string, node?: string) {
+  return useLive(onNode(path`/flow/process-groups/${group}/status?recursive=true`, node), selectStatuses);
 }
 
 export function useConnectionStatus(id: string) {
@@ -69,25 +77,28 @@ export function useConnectionStatus(id: string) {
   );
 }
 
-export function useDiagnostics() {
+export function useDiagnostics(node: string | undefined) {
   return useLive(
-    "/system-diagnostics",
+    onNode("/system-diagnostics", node),
     (reply: { systemDiagnostics: { aggregateSnapshot: Diagnostics } }) =>
       reply.systemDiagnostics.aggregateSnapshot,
   );
 }
 
-export function useQueues() {
-  return useLive("/flowfile-queues", (reply: { queues: Queue[] }) => reply.queues);
+export function useQueues(node?: string) {
+  return useLive(onNode("/flowfile-queues", node), (reply: { queues: Queue[] }) => reply.queues);
 }
 
 const selectBulletins = (reply: { bulletinBoard: { bulletins: BulletinEntity[] } }) =>
   reply.bulletinBoard.bulletins.toReversed();
 
 /** The newest first. */
-export function useBulletins(group?: string) {
-  const filter = group === undefined ? "limit=100" : path`groupId=${group}`;
-  return useLive(`/flow/bulletin-board?${filter}`, selectBulletins, 2 * POLL_MILLIS);
+export function useBulletins(filter: { groupId: string } | { limit: string }, node?: string) {
+  return useLive(
+    onNode(`/flow/bulletin-board?${new URLSearchParams(filter).toString()}`, node),
+    selectBulletins,
+    2 * POLL_MILLIS,
+  );
 }
 
 export function useDrawing(group: string) {

@@ -1,6 +1,6 @@
 import { Background, Controls, MiniMap, ReactFlow, useReactFlow, useViewportStore } from "@xyflow/react";
 import type { OnConnectEnd, OnNodesChange, Viewport } from "@xyflow/react";
-import { useEffect, useEffectEvent, useRef, useState, type KeyboardEvent, type MouseEvent } from "react";
+import { useRef, type KeyboardEvent, type MouseEvent } from "react";
 import type { Drawing, Point } from "../api/flow";
 import { useUser } from "../api/queries";
 import { CreateConnection } from "../editors/ConnectionDialog";
@@ -16,6 +16,8 @@ import { firstView } from "./viewport";
 
 /** Below this zoom, cards show only what can still be read. */
 const FAR_ZOOM = 0.65;
+/** Below this one nothing can, and they show only their state. */
+const REMOTE_ZOOM = 0.16;
 const LEAST_FIRST_ZOOM = 0.34;
 
 /** Where the user was in each group. */
@@ -35,25 +37,18 @@ export function Canvas({ drawing, stage, wanted, selection, onSelect, onMenu }: 
   const { nodes, wires } = useNodes(drawing, stage.scene, selection);
   const [flow, { isOperator }] = [useReactFlow(), useUser()];
   const isFar = useViewportStore((it) => it.transform[2] < FAR_ZOOM);
-  const isPanning = useViewportStore((it) => it.paneDragging);
+
+  const isRemote = useViewportStore((it) => it.transform[2] < REMOTE_ZOOM);
   const element = useRef<HTMLDivElement>(null);
-  const [isReady, setReady] = useState(false);
 
   function showFirstView() {
     const screen = element.current?.getBoundingClientRect() ?? { width: 0, height: 0 };
     const view =
       lastViews.get(drawing.id) ?? firstView([...stage.scene.boxes.values()], screen, LEAST_FIRST_ZOOM);
     void flow.setViewport(view);
-    setReady(true);
+    const box = stage.scene.boxes.get(wanted ?? "");
+    if (box) void flow.setCenter(centreOf(box).x, centreOf(box).y, { zoom: Math.max(view.zoom, 0.9) });
   }
-
-  const reveal = useEffectEvent((id: string) => {
-    const box = stage.scene.boxes.get(id);
-    if (box) void flow.setCenter(centreOf(box).x, centreOf(box).y, { zoom: Math.max(flow.getZoom(), 0.9) });
-  });
-  useEffect(() => {
-    if (isReady && wanted) reveal(wanted);
-  }, [isReady, wanted]);
 
   const onNodesChange: OnNodesChange<CardNode> = (changes) => {
     const picks = changes.getByType("select");
@@ -97,7 +92,7 @@ export function Canvas({ drawing, stage, wanted, selection, onSelect, onMenu }: 
   return (
     <div
       ref={element}
-      className={`graph ${isFar ? "is-far" : ""} ${isPanning ? "is-panning" : ""} ${isOperator ? "" : "is-read-only"}`}
+      className={`graph ${isFar ? "is-far" : ""} ${isRemote ? "is-remote" : ""} ${isOperator ? "" : "is-read-only"}`}
       onKeyDown={onKeyDown}
     >
       <IsFar value={isFar}>

@@ -28,7 +28,7 @@ function Workbench({ drawing, wanted }: { drawing: Drawing; wanted: string | nul
   const [selection, setSelection] = useState<ReadonlySet<string>>(new Set(wanted ? [wanted] : []));
   const [menu, setMenu] = useState<Point>();
   const [stage, { isOperator }] = [useScene(drawing), useUser()];
-  const [group, statuses] = [useGroup(drawing.id).data, useStatuses(drawing.id, true).data];
+  const [group, statuses] = [useGroup(drawing.id).data, useStatuses(drawing.id).data];
   const selected = drawing.parts.filter((it) => selection.has(it.id));
   const parts = selected.length === 0 && group ? [group] : selected;
   const actions = actionsFor(parts, drawing, statuses).filter((it) => isOperator || it.isHarmless);

@@ -23,7 +23,7 @@ interface Props {
 
 export function Inspector({ group, parts, statuses, actions }: Props) {
   const part = parts.length === 1 ? parts[0] : undefined;
-  const bulletins = useBulletins(group).data?.filter((it) => it.sourceId === part?.id) ?? [];
+  const bulletins = useBulletins({ groupId: group }).data?.filter((it) => it.sourceId === part?.id) ?? [];
   const kind =
     part?.kind === "processors" ? shortType(part.component.type) : part?.kind.slice(0, -1).replace("-", " ");
   const problems = part && "validationErrors" in part.component ? part.component.validationErrors : [];

@@ -94,7 +94,10 @@ function ProcessorCard({ data: { part, status, isCulprit, bulletin } }: { data: 
   const { name, type, extensionMissing } = part.component;
   const now = extensionMissing ? "Stoplog does not have this type" : status && doing(status);
   return (
-    <div className={`tile ${isCulprit ? "culprit" : ""} ${extensionMissing ? "missing" : ""}`}>
+    <div
+      className={`tile ${isCulprit ? "culprit" : ""} ${extensionMissing ? "missing" : ""}`}
+      data-state={status?.runStatus}
+    >
       <header>
         <StateIcon state={status?.runStatus} />
         <div>

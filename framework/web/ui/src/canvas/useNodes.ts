@@ -51,9 +51,9 @@ function statusOf(all: Statuses | undefined, id: string) {
 
 /** The cards and lines of a group, with their live status. */
 export function useNodes(drawing: Drawing, scene: Scene, selection: ReadonlySet<string>) {
-  const statuses = useStatuses(drawing.id, true).data;
+  const statuses = useStatuses(drawing.id).data;
   const stalls = useOutlook().data?.stalls;
-  const bulletins = useBulletins(drawing.id).data;
+  const bulletins = useBulletins({ groupId: drawing.id }).data;
 
   const nodes = useMemo(() => {
     const culprits = new Set(stalls?.map((it) => it.cause?.id));

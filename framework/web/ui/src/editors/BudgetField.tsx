@@ -1,3 +1,4 @@
+import { useCluster } from "../api/cluster";
 import type { InheritedBudget } from "../api/flow";
 import { useDiagnostics } from "../api/queries";
 import { Button } from "../kit/Button";
@@ -16,7 +17,7 @@ interface Props extends Bound<string> {
 
 /** A swap budget. It is inherited while it is empty. */
 export function BudgetField({ inherited, ...field }: Props) {
-  const nodeBudget = useDiagnostics().data?.maxHeapBytes ?? Infinity;
+  const nodeBudget = useDiagnostics(useCluster()?.nodeId).data?.maxHeapBytes ?? Infinity;
   const isOwn = field.value.trim() !== "";
   const hint = (
     <>

@@ -8,8 +8,8 @@ import { link, linkToComponent } from "../kit/route";
 const MOST_SHOWN = 20;
 
 /** What is wrong and why, the worst first: all of it, or what concerns one component. */
-export function Attention({ about }: { about?: string }) {
-  const { data } = useOutlook();
+export function Attention({ about, node }: { about?: string; node?: string }) {
+  const { data } = useOutlook(node);
   if (!data) return null;
   const raised = new Set(data.alerts.map((it) => it.subject));
   const early = data.stalls

@@ -1,3 +1,4 @@
+import { onNode, useCluster } from "../api/cluster";
 import { useBulletins, useDiagnostics, useLive } from "../api/queries";
 import type { Diagnostics, Reading } from "../api/status";
 import { Chart } from "../kit/Chart";
@@ -5,29 +6,37 @@ import { count, size } from "../kit/format";
 import { Callout, Card, Loaded, Page } from "../kit/parts";
 import { Attention } from "./Attention";
 import { Bulletins } from "./Bulletins";
+import { Cluster } from "./Cluster";
 import { StatusHistory } from "./StatusHistory";
 import { DiskByFlow, MemoryByQueue } from "./Usage";
 import { Volumes } from "./Volumes";
 
-export function HealthPage() {
-  const diagnostics = useDiagnostics().data;
+/** It is about one node: in a cluster `wanted`, or else the one that serves this page. */
+export function HealthPage({ wanted }: { wanted?: string }) {
+  const cluster = useCluster();
+  const node = wanted ?? cluster?.nodeId;
+  const diagnostics = useDiagnostics(node).data;
   const readings =
-    useLive("/system-diagnostics/history", (reply: { readings: Reading[] }) => reply.readings, 5000).data ??
-    [];
+    useLive(
+      onNode("/system-diagnostics/history", node),
+      (reply: { readings: Reading[] }) => reply.readings,
+      5000,
+    ).data ?? [];
   return (
     <Page title="Health">
-      <Attention />
-      <Volumes readings={readings} diagnostics={diagnostics} />
+      {cluster && <Cluster shown={node} />}
+      <Attention node={node} />
+      <Volumes node={node} readings={readings} diagnostics={diagnostics} />
       <div className="halves">
-        <DiskByFlow />
-        <MemoryByQueue diagnostics={diagnostics} />
+        <DiskByFlow node={node} />
+        <MemoryByQueue node={node} />
         <Journal readings={readings} journal={diagnostics?.journal} />
         <Card title="Status history">
-          <StatusHistory kind="process-groups" id="root" />
+          <StatusHistory kind="process-groups" id="root" node={node} />
         </Card>
       </div>
       <Card title="Bulletins">
-        <Loaded query={useBulletins()}>{(all) => <Bulletins bulletins={all} />}</Loaded>
+        <Loaded query={useBulletins({ limit: "100" }, node)}>{(all) => <Bulletins bulletins={all} />}</Loaded>
       </Card>
     </Page>
   );

@@ -1,6 +1,7 @@
 import { useState } from "react";
 import { path } from "../api/client";
 import type { Kind } from "../api/flow";
+import { onNode } from "../api/cluster";
 import { useLive } from "../api/queries";
 import { Chart } from "../kit/Chart";
 import { Options, type Choice } from "../kit/fields";
@@ -16,10 +17,10 @@ interface HistoryEntity {
   };
 }
 
-export function StatusHistory({ kind, id }: { kind: Kind; id: string }) {
+export function StatusHistory({ kind, id, node }: { kind: Kind; id: string; node?: string }) {
   const [field, setField] = useState(kind === "processors" ? "outputCount" : "queuedCount");
   const query = useLive(
-    path`/flow/${kind}/${id}/status/history`,
+    onNode(path`/flow/${kind}/${id}/status/history`, node),
     (reply: HistoryEntity) => reply.statusHistory,
     15_000,
   );

@@ -1,7 +1,7 @@
 /** Who takes the disk and the memory. */
 
-import { useQueues, useStatuses } from "../api/queries";
-import { endsOf, type Diagnostics, type Statuses } from "../api/status";
+import { useDiagnostics, useQueues, useStatuses } from "../api/queries";
+import { endsOf, type Statuses } from "../api/status";
 import { size } from "../kit/format";
 import { islands } from "../kit/graph";
 import { Card, Gauge } from "../kit/parts";
@@ -27,9 +27,9 @@ function flowsOf({ connections }: Statuses): Ranked[] {
   });
 }
 
-export function DiskByFlow() {
-  const statuses = useStatuses("root", true).data;
-  const held = (useQueues().data ?? []).filter((it) => it.kind !== "connection");
+export function DiskByFlow({ node }: { node: string | undefined }) {
+  const statuses = useStatuses("root", node).data;
+  const held = (useQueues(node).data ?? []).filter((it) => it.kind !== "connection");
   const aside = held.map(({ id, name, kind, bytes }) => ({
     ...{ id, name: `${KIND_NAMES[kind]} of ${name}`, href: link("queue", { id }) },
     ...{ value: bytes, text: size(bytes) },
@@ -45,8 +45,9 @@ export function DiskByFlow() {
   );
 }
 
-export function MemoryByQueue({ diagnostics }: { diagnostics: Diagnostics | undefined }) {
-  const connections = [...(useStatuses("root", true).data?.connections.values() ?? [])];
+export function MemoryByQueue({ node }: { node: string | undefined }) {
+  const diagnostics = useDiagnostics(node).data;
+  const connections = [...(useStatuses("root", node).data?.connections.values() ?? [])];
   const rows = connections.map((it) => {
     const value = it.estimatedHeapBytes + it.transientHeapBytes;
     const beyond = it.transientHeapBytes ? `, and ${size(it.transientHeapBytes)} being swapped` : "";

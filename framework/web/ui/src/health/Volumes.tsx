@@ -8,9 +8,11 @@ import { Card, Gauge } from "../kit/parts";
 
 const NAMES = { flowfile: "FlowFile", content: "Content", provenance: "Provenance" };
 
-function Room({ repository }: { repository: Repository }) {
+function Room({ repository, node }: { repository: Repository; node?: string }) {
   const { freeBytes, totalBytes, fullInMillis, problem } = repository;
-  const alerts = useOutlook().data?.alerts.filter((it) => ["low_space", "volume_filling"].includes(it.kind));
+  const alerts = useOutlook(node).data?.alerts.filter((it) =>
+    ["low_space", "volume_filling"].includes(it.kind),
+  );
   const tone = alerts?.find((it) => it.subject.includes(repository.name))?.severity ?? "plain";
   if (problem) return <p className="problem">It cannot be measured: {problem}</p>;
   return (
@@ -40,14 +42,14 @@ export function TimeLeft() {
   ));
 }
 
-export function Volumes({
-  readings,
-  diagnostics,
-}: {
+interface Props {
+  node: string | undefined;
   readings: Reading[];
   diagnostics: Diagnostics | undefined;
-}) {
-  const all = useOutlook().data?.repositories ?? [];
+}
+
+export function Volumes({ node, readings, diagnostics }: Props) {
+  const all = useOutlook(node).data?.repositories ?? [];
   const holds = diagnostics && {
     flowfile: `${size(diagnostics.journal.sizeBytes)} of journal and ${size(diagnostics.swapBytes)} of swap files`,
     content: `${size(diagnostics.contentBytes)}. The archive counts as free`,
@@ -59,7 +61,7 @@ export function Volumes({
         const known = readings.filter((it) => it.freeBytes[at] !== null);
         return (
           <Card key={repository.name} title={`${NAMES[repository.name]} repository`}>
-            <Room repository={repository} />
+            <Room repository={repository} node={node} />
             <Chart
               label="Free space over time"
               times={known.map((it) => it.timestamp)}

@@ -10,7 +10,9 @@ const Own = createContext(0);
 let lastKey = 0;
 
 export function openDialog(content: ReactNode) {
-  stack.set([...stack.get(), { key: ++lastKey, content }]);
+  // One that is still reading what it is to show gives way, or an impatient second click would open two.
+  const shown = stack.get().slice(0, document.querySelectorAll("dialog").length);
+  stack.set([...shown, { key: ++lastKey, content }]);
 }
 
 export function closeDialogs() {

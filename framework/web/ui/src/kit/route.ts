@@ -2,8 +2,6 @@
 
 import { createStore, useStore } from "./store";
 
-type Parameters = Record<string, string>;
-
 function read() {
   const [page = "", query] = location.hash.replace(/^#\/?/, "").split("?");
   return { page: page || "flow", parameters: new URLSearchParams(query) };
@@ -14,8 +12,9 @@ addEventListener("hashchange", () => route.set(read()));
 
 export const useRoute = () => useStore(route);
 
-export function link(page: string, parameters: Parameters = {}): string {
-  const query = new URLSearchParams(parameters).toString();
+export function link(page: string, parameters: Record<string, string | undefined> = {}): string {
+  const given = Object.entries(parameters).flatMap(([name, value]) => (value ? [[name, value]] : []));
+  const query = new URLSearchParams(given).toString();
   return `#/${page}${query && "?"}${query}`;
 }
 

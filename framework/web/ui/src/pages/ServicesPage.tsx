@@ -20,7 +20,7 @@ type Service = Part<"controller-services">;
 
 export function ServicesPage() {
   const [chosen, setChosen] = useState<string>();
-  const [statuses, { isOperator }] = [useStatuses("root", true).data, useUser()];
+  const [statuses, { isOperator }] = [useStatuses("root").data, useUser()];
   const group = chosen ?? statuses?.top.id ?? "root";
   const services = useDesign(
     path`/flow/process-groups/${chosen ?? "root"}/controller-services?includeDescendantGroups=true`,

@@ -1,6 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { RotateCcw } from "lucide-react";
 import { get, path, send } from "../api/client";
+import { onNode } from "../api/cluster";
 import { Button } from "../kit/Button";
 import { Content } from "../kit/Content";
 import { openDialog } from "../kit/dialogs";
@@ -11,18 +12,24 @@ import { Facts, Loaded } from "../kit/parts";
 import { go, link, linkToComponent } from "../kit/route";
 import { EVENT_LOOKS, type AttributeChange, type WholeEvent } from "./events";
 
-export function EventDetails({ id }: { id: number }) {
+/** In a cluster, each node numbers its own events. */
+export function EventDetails({ id, node }: { id: number; node: string | undefined }) {
   const query = useQuery({
-    queryKey: ["event", id],
-    queryFn: () => get<{ provenanceEvent: WholeEvent }>(path`/provenance-events/${id}`),
+    queryKey: ["event", id, node],
+    queryFn: () => get<{ provenanceEvent: WholeEvent }>(onNode(path`/provenance-events/${id}`, node)),
   });
-  return <Loaded query={query}>{({ provenanceEvent }) => <Event key={id} event={provenanceEvent} />}</Loaded>;
+  return (
+    <Loaded query={query}>
+      {({ provenanceEvent }) => <Event key={id} event={{ ...provenanceEvent, clusterNodeId: node }} />}
+    </Loaded>
+  );
 }
 
 function Event({ event }: { event: WholeEvent }) {
-  const content = path`/provenance-events/${event.eventId}/content`;
+  const node = event.clusterNodeId;
+  const content = (side: string) => onNode(path`/provenance-events/${event.eventId}/content/${side}`, node);
   const inputBytes = event.contentEqual ? undefined : event.inputContentClaimFileSizeBytes;
-  const lineageOf = (id: string | undefined) => id && <a href={link("lineage", { id })}>{id}</a>;
+  const lineageOf = (id: string | undefined) => id && <a href={link("lineage", { id, node })}>{id}</a>;
   const facts = {
     Type: <span className={`badge ${EVENT_LOOKS[event.eventType] ?? ""}`}>{event.eventType}</span>,
     Time: instant(event.eventTimestamp),
@@ -41,14 +48,14 @@ function Event({ event }: { event: WholeEvent }) {
       {inputBytes !== undefined && (
         <Content
           title="Input"
-          route={`${content}/input`}
+          route={content("input")}
           bytes={inputBytes}
           isGone={!event.inputContentAvailable}
         />
       )}
       <Content
         title={inputBytes === undefined ? "Content" : "Output"}
-        route={`${content}/output`}
+        route={content("output")}
         bytes={event.fileSizeBytes}
         isGone={!event.outputContentAvailable}
       />
@@ -93,13 +100,14 @@ function Attributes({ attributes }: { attributes: AttributeChange[] }) {
   );
 }
 
-function Replay({ event: { eventId, componentName } }: { event: WholeEvent }) {
+function Replay({ event: { eventId, componentName, clusterNodeId } }: { event: WholeEvent }) {
   async function submit() {
     const { flowFileUuid } = await send<{ flowFileUuid: string }>("POST", "/provenance-events/replays", {
       eventId,
+      clusterNodeId,
     });
     notify("A copy is queued. This is its lineage.");
-    go(link("lineage", { id: flowFileUuid }));
+    go(link("lineage", { id: flowFileUuid, node: clusterNodeId }));
   }
   return (
     <FormDialog title="Replay" action="Replay" onSubmit={submit}>

@@ -4,7 +4,6 @@ import { useMemo, useRef } from "react";
 import { firstView } from "../canvas/viewport";
 import { instant, shortType } from "../kit/format";
 import { boxAround, layOut } from "../kit/graph";
-import { go, link } from "../kit/route";
 import { Wires } from "../kit/Wires";
 import { EVENT_LOOKS } from "./events";
 
@@ -27,11 +26,11 @@ export interface Lineage {
   partial: boolean;
 }
 
-type StepData = { step: Step; isCurrent: boolean; onPick: (event: string) => void };
+type StepData = { step: Step; isCurrent: boolean; onPick: (step: Step) => void };
 
 function EventNode({ data: { step, isCurrent, onPick } }: { data: StepData }) {
   return (
-    <button className="step" aria-pressed={isCurrent} onClick={() => onPick(step.id)}>
+    <button className="step" aria-pressed={isCurrent} onClick={() => onPick(step)}>
       <span className={`badge ${EVENT_LOOKS[step.eventType ?? ""] ?? ""}`}>{step.eventType}</span>
       <span className="muted clip">
         {shortType(step.componentType ?? "")} · {instant(step.millis).slice(11)}
@@ -40,13 +39,13 @@ function EventNode({ data: { step, isCurrent, onPick } }: { data: StepData }) {
   );
 }
 
-function FlowFileNode({ data: { step, isCurrent } }: { data: StepData }) {
+function FlowFileNode({ data: { step, isCurrent, onPick } }: { data: StepData }) {
   return (
     <button
       className="step flowfile"
       aria-pressed={isCurrent}
       title={`FlowFile ${step.id}`}
-      onClick={() => go(link("lineage", { id: step.id }))}
+      onClick={() => onPick(step)}
     >
       <File /> <code>{step.id.slice(0, 8)}</code>
     </button>
@@ -75,7 +74,7 @@ interface Props {
   /** The FlowFile whose way is marked. */
   uuid: string;
   event: string | undefined;
-  onPick: (event: string) => void;
+  onPick: (step: Step) => void;
 }
 
 export function LineageGraph({ lineage, uuid, event, onPick }: Props) {

@@ -5,15 +5,15 @@ import { runJob, type Job } from "../api/transfers";
 import { Button } from "../kit/Button";
 import { sentence } from "../kit/format";
 import { Callout, Empty, Loaded } from "../kit/parts";
-import { link } from "../kit/route";
+import { go, link } from "../kit/route";
 import { EventDetails } from "./EventDetails";
 import { LineageGraph, type Lineage } from "./LineageGraph";
 
-export function LineagePage({ uuid }: { uuid: string }) {
+export function LineagePage({ uuid, node }: { uuid: string; node: string | undefined }) {
   const [chosen, setChosen] = useState<string>();
-  const body = { lineage: { request: { lineageRequestType: "FLOWFILE", uuid } } };
+  const body = { lineage: { request: { lineageRequestType: "FLOWFILE", uuid, clusterNodeId: node } } };
   const query = useQuery({
-    queryKey: ["lineage", uuid],
+    queryKey: ["lineage", uuid, node],
     queryFn: ({ signal }) =>
       runJob<Job & { results: Lineage }>("/provenance/lineage", "lineage", body, { signal }),
     select: (job) => job.results,
@@ -34,7 +34,12 @@ export function LineagePage({ uuid }: { uuid: string }) {
               <Button icon={RefreshCw} label="Refresh" look="quiet" onClick={() => void query.refetch()} />
             </div>
             {events.length > 0 ? (
-              <LineageGraph {...{ lineage, uuid, event }} onPick={setChosen} />
+              <LineageGraph
+                {...{ lineage, uuid, event }}
+                onPick={({ id, type }) =>
+                  type === "EVENT" ? setChosen(id) : go(link("lineage", { id, node }))
+                }
+              />
             ) : (
               <Empty icon={SearchX} title="No event of this FlowFile is kept">
                 <p>Its events may have passed their retention.</p>
@@ -51,7 +56,7 @@ export function LineagePage({ uuid }: { uuid: string }) {
                   The more distant relatives are left out. Click a FlowFile to go on from there.
                 </Callout>
               )}
-              {event && <EventDetails id={Number(event)} />}
+              {event && <EventDetails id={Number(event)} node={node} />}
             </aside>
           </main>
         );

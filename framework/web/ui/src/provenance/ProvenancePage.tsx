@@ -61,7 +61,7 @@ function Results({ provenanceEvents: events, total, errors, warnings }: Search["
           </p>
           <Table headings={["Time", "Type", "Component", "FlowFile", "#Size", "Details", "(Lineage)"]}>
             {events.map((event) => (
-              <Row key={event.eventId} event={event} />
+              <Row key={[event.clusterNodeId, event.eventId].join()} event={event} />
             ))}
           </Table>
         </>
@@ -74,7 +74,7 @@ function Row({ event }: { event: EventSummary }) {
   const details = (
     <Dialog title="Provenance Event" isWide>
       <div className="dialog-body stack">
-        <EventDetails id={event.eventId} />
+        <EventDetails id={event.eventId} node={event.clusterNodeId} />
       </div>
     </Dialog>
   );
@@ -89,7 +89,8 @@ function Row({ event }: { event: EventSummary }) {
         <span className={`badge ${EVENT_LOOKS[event.eventType] ?? ""}`}>{event.eventType}</span>
       </td>
       <td className="text">
-        <a href={linkToComponent(event.componentId)}>{event.componentName}</a>
+        <a href={linkToComponent(event.componentId)}>{event.componentName}</a>{" "}
+        {event.clusterNodeAddress && <span className="badge">{event.clusterNodeAddress}</span>}
       </td>
       <td>
         <code className="muted">{event.flowFileUuid}</code>
@@ -97,7 +98,7 @@ function Row({ event }: { event: EventSummary }) {
       <td className="number">{size(event.fileSizeBytes)}</td>
       <td className="text muted">{event.transitUri ?? event.details ?? event.relationship}</td>
       <td className="tools">
-        <a className="row" href={link("lineage", { id: event.flowFileUuid })}>
+        <a className="row" href={link("lineage", { id: event.flowFileUuid, node: event.clusterNodeId })}>
           <Waypoints /> Lineage
         </a>
       </td>

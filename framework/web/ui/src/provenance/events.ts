@@ -1,4 +1,6 @@
-export interface EventSummary {
+import type { OnNode } from "../api/cluster";
+
+export interface EventSummary extends OnNode {
   eventId: number;
   eventTimestamp: string;
   eventType: string;

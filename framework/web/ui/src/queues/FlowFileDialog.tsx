@@ -1,5 +1,6 @@
 import { Waypoints } from "lucide-react";
 import { path } from "../api/client";
+import { onNode, type OnNode } from "../api/cluster";
 import { Button } from "../kit/Button";
 import { Content } from "../kit/Content";
 import { Dialog } from "../kit/dialogs";
@@ -7,7 +8,7 @@ import { count, span } from "../kit/format";
 import { Table } from "../kit/parts";
 import { go, link } from "../kit/route";
 
-export interface FlowFile {
+export interface FlowFile extends OnNode {
   uuid: string;
   filename: string;
   position: number;
@@ -19,13 +20,13 @@ export interface FlowFile {
 }
 
 export function FlowFileDialog({ queue, flowFile }: { queue: string; flowFile: FlowFile }) {
-  const { uuid, filename, position, size, queuedDuration, attributes } = flowFile;
+  const { uuid, filename, position, size, queuedDuration, attributes, clusterNodeId: node } = flowFile;
   return (
     <Dialog title="FlowFile" subtitle={filename} isWide>
       <div className="dialog-body stack">
         <Content
           title="Content"
-          route={path`/flowfile-queues/${queue}/flowfiles/${uuid}/content`}
+          route={onNode(path`/flowfile-queues/${queue}/flowfiles/${uuid}/content`, node)}
           bytes={size}
         />
         <Table headings={["Attribute", "Value"]}>
@@ -47,7 +48,7 @@ export function FlowFileDialog({ queue, flowFile }: { queue: string; flowFile: F
           icon={Waypoints}
           label="Show lineage"
           look="primary"
-          onClick={() => go(link("lineage", { id: uuid }))}
+          onClick={() => go(link("lineage", { id: uuid, node }))}
         />
       </footer>
     </Dialog>

@@ -130,6 +130,7 @@ function Row({ queue, flowFile, tick }: { queue: string; flowFile: FlowFile; tic
         >
           {flowFile.filename || "(no filename)"}
         </button>{" "}
+        {flowFile.clusterNodeAddress && <span className="badge">{flowFile.clusterNodeAddress}</span>}{" "}
         {flowFile.penalized && <span className="badge warning">Penalized</span>}
       </td>
       <td>

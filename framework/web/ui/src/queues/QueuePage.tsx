@@ -1,6 +1,7 @@
 import { Inbox, LocateFixed, Settings } from "lucide-react";
 import { path } from "../api/client";
 import type { Connection, Entity } from "../api/flow";
+import { useCluster } from "../api/cluster";
 import { useConnectionStatus, useDesign, useQueues } from "../api/queries";
 import type { ConnectionStatus } from "../api/status";
 import { configure } from "../editors/configure";
@@ -11,11 +12,13 @@ import { Card, Empty, Loaded, Page } from "../kit/parts";
 import { Ranking } from "../kit/Ranking";
 import { go, link, linkToComponent } from "../kit/route";
 import { FlowFiles } from "./FlowFiles";
+import { Partitions } from "./Partitions";
 import { QueueFacts } from "./QueueFacts";
 import { QueueGauges } from "./QueueGauges";
 import { KIND_NAMES } from "./QueuesPage";
 
 export function QueuePage({ id }: { id: string }) {
+  const cluster = useCluster();
   return (
     <Loaded query={useQueues()}>
       {(all) => {
@@ -47,6 +50,7 @@ export function QueuePage({ id }: { id: string }) {
           <Page title={queue.name} about={about} tools={tools}>
             {isConnection && <Attention about={id} />}
             {isConnection && <Summary id={id} />}
+            {isConnection && cluster && <Partitions id={id} />}
             <FlowFiles queue={queue} />
           </Page>
         );

@@ -23,7 +23,7 @@ export const KIND_NAMES = { connection: "Connection", deadLetters: "Dead letters
 
 export function QueuesPage() {
   const [filter, setFilter] = useState("");
-  const statuses = useStatuses("root", true).data?.connections;
+  const statuses = useStatuses("root").data?.connections;
   const urgency = ({ id, kind }: Queue) =>
     kind === "connection" ? Number(statuses?.get(id)?.backPressure ?? 0) : 2;
   const tools = (

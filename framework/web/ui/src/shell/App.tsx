@@ -1,7 +1,7 @@
 import { Lock, MapPinOff } from "lucide-react";
 import { useEffect } from "react";
 import { ApiError, messageOf, session } from "../api/client";
-import { queries, useOutlook, useUser } from "../api/queries";
+import { queries, reloadDesign, useOutlook, useUser } from "../api/queries";
 import { FlowPage } from "../canvas/FlowPage";
 import { HealthPage } from "../health/HealthPage";
 import { closeDialogs, Dialogs } from "../kit/dialogs";
@@ -17,12 +17,13 @@ import { LineagePage } from "../provenance/LineagePage";
 import { ProvenancePage } from "../provenance/ProvenancePage";
 import { QueuePage } from "../queues/QueuePage";
 import { QueuesPage } from "../queues/QueuesPage";
+import { Fence } from "./Fence";
 import { Locate } from "./find";
 import { Login } from "./Login";
 import { TopBar } from "./TopBar";
 
 export function App() {
-  const { token } = useStore(session);
+  const [{ token }, { page, parameters }] = [useStore(session), useRoute()];
   useEffect(() => {
     if (token) return;
     closeDialogs();
@@ -33,7 +34,9 @@ export function App() {
     <div className="app">
       <TopBar />
       <Watch />
-      <CurrentPage />
+      <Fence key={`${page}?${parameters.toString()}`}>
+        <CurrentPage />
+      </Fence>
       <Dialogs />
       <Notices />
     </div>
@@ -45,8 +48,7 @@ function Watch() {
   const { data, error, dataUpdatedAt } = useOutlook();
   const [revision, isDown] = [data?.flowRevision, error !== null];
   useEffect(() => {
-    if (revision === undefined || isDown) return;
-    void queries.invalidateQueries({ queryKey: ["design"] }, { cancelRefetch: false });
+    if (revision !== undefined && !isDown) void reloadDesign();
   }, [revision, isDown]);
   if (!error) return null;
   const isSilent = error instanceof ApiError && error.status === 0;
@@ -58,9 +60,10 @@ function Watch() {
   );
 }
 
+/** It starts afresh at each address. */
 function CurrentPage() {
   const [{ page, parameters }, user] = [useRoute(), useUser()];
-  const id = parameters.get("id") ?? "";
+  const [id, node] = [parameters.get("id") ?? "", parameters.get("node") ?? undefined];
   if (["queue", "provenance", "lineage"].includes(page) && user.name && !user.isOperator) {
     return (
       <Empty icon={Lock} title="The read-only login cannot see FlowFiles">
@@ -69,22 +72,20 @@ function CurrentPage() {
     );
   }
   switch (page) {
-    case "flow": {
-      const group = parameters.get("group") ?? "root";
-      return <FlowPage key={group} group={group} wanted={parameters.get("select")} />;
-    }
+    case "flow":
+      return <FlowPage group={parameters.get("group") ?? "root"} wanted={parameters.get("select")} />;
     case "find":
       return <Locate id={id} />;
     case "queues":
       return <QueuesPage />;
     case "queue":
-      return <QueuePage key={id} id={id} />;
+      return <QueuePage id={id} />;
     case "health":
-      return <HealthPage />;
+      return <HealthPage wanted={node} />;
     case "provenance":
-      return <ProvenancePage key={parameters.toString()} parameters={parameters} />;
+      return <ProvenancePage parameters={parameters} />;
     case "lineage":
-      return <LineagePage key={id} uuid={id} />;
+      return <LineagePage uuid={id} node={node} />;
     case "services":
       return <ServicesPage />;
     case "parameters":

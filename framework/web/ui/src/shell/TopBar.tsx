@@ -1,11 +1,11 @@
-import { CircleAlert, CircleCheck, CircleHelp, LogOut, Moon, Search, Sun, TriangleAlert } from "lucide-react";
+import { LogOut, Moon, Search, Server, Sun } from "lucide-react";
 import { useEffect } from "react";
 import { logOut } from "../api/client";
-import { useOutlook, useUser } from "../api/queries";
-import type { Outlook } from "../api/status";
+import { useCluster } from "../api/cluster";
+import { useUser } from "../api/queries";
+import { Verdict } from "../health/Verdict";
 import { Button } from "../kit/Button";
 import { openDialog } from "../kit/dialogs";
-import { plural } from "../kit/format";
 import { link, useRoute } from "../kit/route";
 import { useStore } from "../kit/store";
 import { FindDialog } from "./find";
@@ -48,6 +48,7 @@ export function TopBar() {
           </a>
         ))}
       </nav>
+      <Nodes />
       <Verdict />
       <Button icon={Search} label="Find" title="Find a component (Ctrl+K)" look="quiet" onClick={find} />
       <Button
@@ -65,22 +66,14 @@ export function TopBar() {
   );
 }
 
-function judge(outlook: Outlook | undefined) {
-  if (!outlook) return { tone: "", icon: CircleHelp, text: "No answer" };
-  const { alerts, stalls } = outlook;
-  if (alerts[0]) return { tone: alerts[0].severity, icon: CircleAlert, text: plural(alerts.length, "alert") };
-  if (stalls[0]) return { tone: "warning", icon: TriangleAlert, text: plural(stalls.length, "full queue") };
-  return { tone: "good", icon: CircleCheck, text: "No alerts" };
-}
-
-/** In view on every page. */
-function Verdict() {
-  const { data, error, isPending } = useOutlook();
-  if (isPending) return null;
-  const { tone, icon: Icon, text } = judge(error ? undefined : data);
+function Nodes() {
+  const cluster = useCluster();
+  if (!cluster) return null;
+  const { connectedToCluster, connectedNodeCount, totalNodeCount } = cluster;
+  const isWhole = connectedToCluster && connectedNodeCount === totalNodeCount;
   return (
-    <a className={`badge verdict ${tone}`} href={link("health")}>
-      <Icon /> {text}
+    <a className={`badge verdict ${isWhole ? "good" : "warning"}`} href={link("health")}>
+      <Server /> {connectedToCluster ? `${connectedNodeCount} of ${totalNodeCount} nodes` : "Cut off"}
     </a>
   );
 }

@@ -30,7 +30,7 @@ export function FindDialog() {
   }
   return (
     <Dialog title="Find a Component">
-      <Loaded query={useStatuses("root", true)}>
+      <Loaded query={useStatuses("root")}>
         {(all) => <Picker label="Name, type or identifier" items={everything(all)} onPick={show} />}
       </Loaded>
     </Dialog>
@@ -39,7 +39,7 @@ export function FindDialog() {
 
 /** Passes on to the canvas that a component is on. */
 export function Locate({ id }: { id: string }) {
-  const query = useStatuses("root", true);
+  const query = useStatuses("root");
   const group = query.data?.groups.has(id) ? id : query.data?.parents.get(id);
   useEffect(() => {
     if (group) goInstead(link("flow", group === id ? { group } : { group, select: id }));
