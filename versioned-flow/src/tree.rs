@@ -31,6 +31,11 @@ pub(crate) struct Entry<'t> {
     pub value: Node<'t>,
 }
 
+/// Some JSON libraries write every number with a point.
+pub(crate) fn without_point(number: &str) -> &str {
+    number.strip_suffix(".0").unwrap_or(number)
+}
+
 impl<'t> Node<'t> {
     /// Whether it is `null`, `~` or nothing at all.
     pub(crate) fn is_null(&self) -> bool {

@@ -57,10 +57,7 @@ fn compare_at<'a>(
     }
     let is_same = match (as_reference(before), as_reference(after)) {
         (Some((before, _)), Some((after, _))) => before == after,
-        _ => {
-            are_equal(before, after)
-                || unmarked(before).is_some_and(|it| Some(it) == unmarked(after))
-        }
+        _ => before == after || unmarked(before).is_some_and(|it| Some(it) == unmarked(after)),
     };
     if !is_same {
         let texts = [before, after].map(|value| (!value.is_null()).then(|| text(value)));
@@ -72,23 +69,6 @@ fn compare_at<'a>(
             before,
             after,
         });
-    }
-}
-
-/// Some JSON libraries write every number with a point.
-fn are_equal(before: &Value, after: &Value) -> bool {
-    match (before, after) {
-        (Value::Number(a), Value::Number(b)) if a.is_f64() != b.is_f64() => {
-            a.as_f64() == b.as_f64()
-        }
-        (Value::Array(a), Value::Array(b)) => {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| are_equal(a, b))
-        }
-        (Value::Object(a), Value::Object(b)) => {
-            let is_in_b = |(key, a)| b.get::<String>(key).is_some_and(|b| are_equal(a, b));
-            a.len() == b.len() && a.iter().all(is_in_b)
-        }
-        _ => before == after,
     }
 }
 

@@ -12,7 +12,7 @@ use super::fields::{self, Defaults, OTHER, UNSUPPORTED};
 use super::references;
 use crate::Format;
 use crate::sensitive::MARKED;
-use crate::tree::{Body, Entry, Node};
+use crate::tree::{Body, Entry, Node, without_point};
 use crate::yaml::{CHILDREN, Record, has_field};
 
 pub(crate) fn adapt(flow: &mut Node<'_>, format: Format, registry: &ExtensionRegistry) {
@@ -189,7 +189,7 @@ fn set_apart<T: Record>(record: &mut Node<'_>, defaults: Defaults) {
     let Body::Map(entries) = &mut record.body else { return };
     entries.retain(|Entry { key, value, .. }| {
         let is_default = |(name, json): &(&str, &str)| {
-            name == key && value.as_str() == Some(json.trim_matches('"'))
+            name == key && value.as_str().map(without_point) == Some(json.trim_matches('"'))
         };
         !(value.is_blank()
             || fields::NOISE.contains(&&**key)

@@ -11,7 +11,7 @@ use stoplog_api::flow::{
 use stoplog_api::{DataSize, TimePeriod};
 
 use crate::diagnostics::Report;
-use crate::tree::{Body, Entry, Meaning, Node};
+use crate::tree::{Body, Entry, Meaning, Node, without_point};
 use crate::wording::Quoted;
 
 pub(super) trait FieldValue: Sized + PartialEq {
@@ -80,8 +80,7 @@ macro_rules! integers {
     ($($type:ty),+) => {$(
         impl FieldValue for $type {
             fn read(node: &Node<'_>, report: &mut Report) -> Option<Self> {
-                // Some JSON libraries write every number with a point.
-                parse(node, report, |text, _| text.strip_suffix(".0").unwrap_or(text).parse().map_err(|_| {
+                parse(node, report, |text, _| without_point(text).parse().map_err(|_| {
                     let (min, max) = (Self::MIN, Self::MAX);
                     let help = (text.parse::<i128>().is_err()).then(|| "write digits only".into());
                     (format!("{} is not a whole number from {min} to {max}", Quoted(text)), help)

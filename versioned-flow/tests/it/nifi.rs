@@ -52,6 +52,8 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 #[test]
 fn a_definition_becomes_short_yaml() {
     assert_snapshot!(yaml(DEFINITION));
+    let with_point = DEFINITION.replace(r#"Tasks": 1,"#, r#"Tasks": 1.0,"#);
+    assert!(with_point != DEFINITION && yaml(&with_point) == yaml(DEFINITION));
 }
 
 #[test]
