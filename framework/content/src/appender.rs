@@ -17,6 +17,11 @@ use crate::{ContentError, Written};
 const MAX_PACK_BYTES: u64 = 16 << 20;
 /// More than this is written without waiting for a flush.
 const MAX_UNFLUSHED: u64 = (BATCH * FRAME) as u64;
+/// Syncing an overwrite takes half as long as syncing an append, which must also record the new
+/// length. So a pack that has been synced this often gets zeros ahead of its items.
+const SYNCS_BEFORE_ZEROS: u32 = 32;
+const ZEROS_AHEAD: u64 = 1 << 20;
+static ZEROS: [u8; 64 * 1024] = [0; 64 * 1024];
 
 struct OpenPack {
     file: Arc<DiskFile>,
@@ -26,6 +31,9 @@ struct OpenPack {
     /// The bytes from `flushed` on. A failed write leaves them here, and the next repeats it, so
     /// that no item ever lies behind a gap and no place in a pack is given out twice.
     unflushed: Vec<u8>,
+    /// About how often it has been synced.
+    syncs: u32,
+    zeros_end: u64,
 }
 
 impl OpenPack {
@@ -49,6 +57,10 @@ impl Appender {
         self.pack_shortfall.store(MAX_PACK_BYTES.saturating_sub(bytes), SeqCst);
     }
 
+    fn pack_size(&self) -> u64 {
+        MAX_PACK_BYTES - self.pack_shortfall.load(SeqCst)
+    }
+
     /// Adds an item of `length` bytes, whose unsealed frames `fill` appends.
     pub(crate) fn append(
         &self,
@@ -59,8 +71,7 @@ impl Appender {
         directory.check_writable()?;
         let (stored, mut guard) = (blocks::stored_len(length), self.open.lock());
         if let Some(open) = &mut *guard {
-            let pack_size = MAX_PACK_BYTES - self.pack_shortfall.load(SeqCst);
-            let full = open.items == MAX_ITEMS || open.end() + stored > pack_size;
+            let full = open.items == MAX_ITEMS || open.end() + stored > self.pack_size();
             if full || open.unflushed.len() as u64 + stored > MAX_UNFLUSHED {
                 self.write(directory, open)?;
             }
@@ -76,7 +87,9 @@ impl Appender {
                 self.open_number.store(pin.pack(), SeqCst);
                 let (file, pins) = (Arc::new(file), pin.pins());
                 let unflushed = pack_file::new_header(pin.pack()).to_vec();
-                (pin, none.insert(OpenPack { file, pins, items: 0, flushed: 0, unflushed }))
+                let (items, flushed, syncs, zeros_end) = Default::default();
+                let open = OpenPack { file, pins, items, flushed, unflushed, syncs, zeros_end };
+                (pin, none.insert(open))
             }
         };
         let (index, offset, start) = (open.items, open.end() as u32, open.unflushed.len());
@@ -99,12 +112,29 @@ impl Appender {
     fn write(&self, directory: &PackDirectory, open: &mut OpenPack) -> Result<(), ContentError> {
         if !open.unflushed.is_empty() {
             directory.append(open.pins.pack, &open.file, &open.unflushed, open.flushed)?;
-            directory.sync_later(open.pins.pack, &open.file, open.flushed == 0);
+            let was_synced = directory.sync_later(open.pins.pack, &open.file, open.flushed == 0);
+            open.syncs += u32::from(was_synced);
             open.flushed = open.end();
             open.unflushed.clear();
             self.open_flushed.store(open.flushed, SeqCst);
+            self.write_zeros_ahead(directory, open);
         }
         Ok(())
+    }
+
+    /// It only saves time, so a failure is left for an item to meet.
+    fn write_zeros_ahead(&self, directory: &PackDirectory, open: &mut OpenPack) {
+        // No more than it holds already, so that a trickle of items takes little room.
+        let ahead = ZEROS_AHEAD.min(open.flushed);
+        if open.syncs < SYNCS_BEFORE_ZEROS || open.zeros_end > open.flushed + ahead / 16 {
+            return;
+        }
+        let start = open.zeros_end.max(open.flushed);
+        open.zeros_end = self.pack_size().min(open.flushed + ahead);
+        let _ = (start..open.zeros_end).step_by(ZEROS.len()).try_for_each(|offset| {
+            let zeros = &ZEROS[..ZEROS.len().min((open.zeros_end - offset) as usize)];
+            directory.append(open.pins.pack, &open.file, zeros, offset)
+        });
     }
 
     /// A part of an item's stored bytes, if the item is not in its file yet.

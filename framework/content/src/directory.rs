@@ -125,7 +125,7 @@ impl PackDirectory {
         Ok((file, pin))
     }
 
-    /// Writes at the end of a pack, and counts the bytes even if only some arrive.
+    /// Writes after the items of a pack, and counts the bytes even if only some arrive.
     pub(crate) fn append(
         &self,
         pack: u64,
@@ -135,7 +135,10 @@ impl PackDirectory {
     ) -> Result<(), ContentError> {
         self.check_writable()?;
         let (result, end) = (file.write_all_at(bytes, offset), offset + bytes.len() as u64);
-        self.set_size(pack, if result.is_ok() { end } else { file.size().unwrap_or(end) });
+        let end = if result.is_ok() { end } else { file.size().unwrap_or(end) };
+        if self.size(pack).is_none_or(|size| size < end) {
+            self.set_size(pack, end);
+        }
         Ok(result?)
     }
 
@@ -158,13 +161,16 @@ impl PackDirectory {
         pinned
     }
 
-    /// Has the next [`sync`](Self::sync) cover this file, and its name if that is new.
-    pub(crate) fn sync_later(&self, pack: u64, file: &Arc<DiskFile>, new_name: bool) {
+    /// Has the next [`sync`](Self::sync) cover this file, and its name if that is new. Says
+    /// whether it did not already.
+    pub(crate) fn sync_later(&self, pack: u64, file: &Arc<DiskFile>, new_name: bool) -> bool {
         let mut ledger = self.ledger.lock();
         ledger.unsynced_names |= new_name;
-        if !ledger.unsynced_files.iter().any(|(number, _)| *number == pack) {
+        let is_new = !ledger.unsynced_files.iter().any(|(number, _)| *number == pack);
+        if is_new {
             ledger.unsynced_files.push((pack, file.clone()));
         }
+        is_new
     }
 
     pub(crate) fn has_unsynced_files(&self) -> bool {

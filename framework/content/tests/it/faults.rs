@@ -19,6 +19,23 @@ fn a_failed_flush_is_made_good_by_the_next() {
 }
 
 #[test]
+fn zeros_ahead_in_a_pack_that_is_synced_often_harm_no_item() {
+    let (mut node, mut items) = (Node::new(), Vec::new());
+    for seed in 0..120 {
+        items.extend(node.add_many(1, 3 * KIB));
+        node.add(5 * KIB);
+        node.on(node.sim.image(Survival::Random(seed))).assert_whole(&items);
+    }
+    let written = 120 * 8 * KIB as u64;
+    assert!((written + written / 20..=2 * written).contains(&node.store.disk_bytes()));
+
+    let mut node = node.after_power_cut();
+    let kept = node.keep_every(60, &items);
+    node.settle();
+    node.assert_whole(&kept);
+}
+
+#[test]
 fn a_full_volume_refuses_writes_frees_their_remains_and_resumes() {
     let mut node = Node::new();
     node.sim.set_capacity(2 << 20);
