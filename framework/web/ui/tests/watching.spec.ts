@@ -82,6 +82,8 @@ test("names, attributes and content that hold markup show as text", async ({ pag
   await logIn(page, node);
   await expect(page.getByRole("link", { name: "1 full queue" })).toBeVisible();
   await expectText(name, label);
+  await page.getByRole("link", { name: "Go to Park" }).click();
+  await expect(inspector(page).getByRole("heading", { name: "Funnel" })).toBeVisible();
   await page.getByRole("link", { name: "List queue" }).click();
   await press(page, value);
   await press(page, "View");

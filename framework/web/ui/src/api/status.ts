@@ -90,6 +90,10 @@ export function indexStatuses(top: GroupStatus): Statuses {
     for (const it of group.connectionStatusSnapshots) add(all.connections, it.connectionStatusSnapshot);
     for (const it of group.processGroupStatusSnapshots) add(all.groups, it.processGroupStatusSnapshot);
   }
+  // A funnel has no status, but is in the group of its connections.
+  for (const { sourceId, destinationId, groupId } of all.connections.values()) {
+    for (const end of [sourceId, destinationId]) if (!all.parents.has(end)) all.parents.set(end, groupId);
+  }
   return all;
 }
 

@@ -190,7 +190,7 @@ function PortCard({ data: { part, status, isCulprit } }: { data: CardData<"input
     >
       <StateIcon state={status?.runStatus} />
       <strong className="clip">{part.component.name}</strong>
-      {isInput ? <LogIn /> : <LogOut />}
+      <Near>{isInput ? <LogIn /> : <LogOut />}</Near>
       {isInput && <Outlet />}
     </div>
   );

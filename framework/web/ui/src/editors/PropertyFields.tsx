@@ -89,7 +89,11 @@ function Property({ descriptor, value, onChange }: Bound<string | null> & { desc
             />
           </select>
         ) : descriptor.sensitive ? (
-          <input {...control} type="password" autoComplete="new-password" />
+          <input
+            {...control}
+            type={value?.startsWith("#{") ? "text" : "password"}
+            autoComplete="new-password"
+          />
         ) : (
           <textarea
             {...control}

@@ -1,4 +1,5 @@
 import { CircleCheck } from "lucide-react";
+import { useCluster } from "../api/cluster";
 import { useOutlook, useUser } from "../api/queries";
 import type { Alert } from "../api/status";
 import { plural, sentence } from "../kit/format";
@@ -9,7 +10,7 @@ const MOST_SHOWN = 20;
 
 /** What is wrong and why, the worst first: all of it, or what concerns one component. */
 export function Attention({ about, node }: { about?: string; node?: string }) {
-  const { data } = useOutlook(node);
+  const [{ data }, cluster] = [useOutlook(node), useCluster()];
   if (!data) return null;
   const raised = new Set(data.alerts.map((it) => it.subject));
   const early = data.stalls
@@ -27,7 +28,7 @@ export function Attention({ about, node }: { about?: string; node?: string }) {
     return (
       !about && (
         <p className="all-well">
-          <CircleCheck /> Nothing is stuck, and no alert is raised.
+          <CircleCheck /> No queue is full, and no alert is raised{cluster && " on this node"}.
         </p>
       )
     );

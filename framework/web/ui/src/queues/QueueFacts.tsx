@@ -1,3 +1,4 @@
+import { useCluster } from "../api/cluster";
 import type { Connection } from "../api/flow";
 import type { ConnectionStatus } from "../api/status";
 import { originOf } from "../editors/BudgetField";
@@ -25,10 +26,13 @@ function course(status: ConnectionStatus, connection: Connection): string | unde
 
 export function QueueFacts({ connection, status }: { connection: Connection; status: ConnectionStatus }) {
   const { metadataHeapSwapBudget: own, inheritedMetadataHeapSwapBudget: inherited } = connection;
+  const cluster = useCluster();
   const facts = {
     "In, 5 min": amount(status.flowFilesIn, status.bytesIn),
     "Out, 5 min": amount(status.flowFilesOut, status.bytesOut),
-    "At that rate": course(status, connection),
+    // A cluster's figures are sums, but each node fills by itself.
+    "At that rate": cluster ? undefined : course(status, connection),
+    Limits: cluster && "They hold for each node",
     "Swap budget": own ? `${own}, its own` : `${inherited.value}, from ${originOf(inherited)}`,
     Swapped: count(status.flowFilesSwapped),
     "Holds on disk": size(status.pinnedContentBytes),

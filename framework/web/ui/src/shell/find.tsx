@@ -51,7 +51,7 @@ export function Locate({ id }: { id: string }) {
         query.isFetchedAfterMount && (
           <Empty icon={SearchX} title="That is not on the canvas">
             <p>
-              It has been deleted, or it is a funnel or a <a href={link("services")}>controller service</a>.
+              It has been deleted, or it is a <a href={link("services")}>controller service</a>.
             </p>
           </Empty>
         )
