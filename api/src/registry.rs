@@ -7,6 +7,8 @@ use crate::{ProcessorDescriptor, ServiceDescriptor};
 pub struct ExtensionRegistry {
     processors: Vec<ProcessorDescriptor>,
     services: Vec<ServiceDescriptor>,
+    /// Each with the present name.
+    former_names: Vec<(&'static str, &'static str)>,
 }
 
 impl ExtensionRegistry {
@@ -22,13 +24,25 @@ impl ExtensionRegistry {
         self.services.push(descriptor);
     }
 
+    /// Lets flows use the full class name that a type had in an older NiFi.
+    pub fn add_former_name(&mut self, former: &'static str, present: &'static str) {
+        self.former_names.push((former, present));
+    }
+
+    fn present_name<'a>(&self, name: &'a str) -> &'a str {
+        let renamed = self.former_names.iter().find(|(former, _)| Self::is_named(former, name));
+        renamed.map_or(name, |(_, present)| present)
+    }
+
     /// The type of processor with this full or short class name.
     pub fn processor(&self, name: &str) -> Option<&ProcessorDescriptor> {
+        let name = self.present_name(name);
         self.processors.iter().find(|known| Self::is_named(known.type_name, name))
     }
 
     /// The type of service with this full or short class name.
     pub fn service(&self, name: &str) -> Option<&ServiceDescriptor> {
+        let name = self.present_name(name);
         self.services.iter().find(|known| Self::is_named(known.type_name, name))
     }
 

@@ -67,6 +67,12 @@ fn extensions() -> ExtensionRegistry {
     let mut registry = ExtensionRegistry::default();
     #[cfg(feature = "standard")]
     stoplog_standard::register(&mut registry);
+    #[cfg(feature = "text")]
+    stoplog_text::register(&mut registry);
+    #[cfg(feature = "json")]
+    stoplog_json::register(&mut registry);
+    #[cfg(feature = "archive")]
+    stoplog_archive::register(&mut registry);
     #[cfg(feature = "http")]
     stoplog_http::register(&mut registry);
     registry

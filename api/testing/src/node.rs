@@ -76,6 +76,18 @@ pub struct Output {
     pub transits: Vec<(Transit, String)>,
 }
 
+impl Output {
+    /// The content as text.
+    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(&self.content)
+    }
+
+    /// The values of these attributes with spaces between them, and `-` for one that is missing.
+    pub fn values(&self, names: &[&str]) -> String {
+        Vec::from_iter(names.iter().map(|name| self.attribute(name).unwrap_or("-"))).join(" ")
+    }
+}
+
 impl Deref for Output {
     type Target = FlowFile;
 

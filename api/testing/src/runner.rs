@@ -111,6 +111,38 @@ impl TestRunner {
         self.context.node.lock().outputs.remove(relationship).unwrap_or_default()
     }
 
+    /// Adds a FlowFile and [runs](Self::run) the processor, which must not fail.
+    #[track_caller]
+    pub fn process(&self, attributes: &[(&str, &str)], content: impl AsRef<[u8]>) -> &Self {
+        self.enqueue(attributes, content.as_ref());
+        let result = self.run();
+        assert!(result.is_ok(), "{result:?}");
+        self
+    }
+
+    /// Like [`take`](Self::take), for a relationship that must have exactly one FlowFile.
+    #[track_caller]
+    pub fn take_one(&self, relationship: &str) -> Output {
+        let mut outputs = self.take(relationship);
+        assert_eq!(outputs.len(), 1, "in {relationship}, after {:?}", self.observed().logs);
+        outputs.remove(0)
+    }
+
+    /// Like [`take`](Self::take), for just the contents as text.
+    #[track_caller]
+    pub fn take_texts(&self, relationship: &str) -> Vec<String> {
+        self.take(relationship).iter().map(|output| output.text().into_owned()).collect()
+    }
+
+    /// Takes the one FlowFile in `failure`, whose `stoplog.failure.reason` must have these words.
+    #[track_caller]
+    pub fn take_failure(&self, words: &str) -> Output {
+        let output = self.take_one("failure");
+        let reason = output.attribute("stoplog.failure.reason").unwrap_or_default();
+        assert!(reason.contains(words), "{words:?} is not in {reason:?}");
+        output
+    }
+
     /// How many FlowFiles wait in the incoming queue, hidden and held ones included.
     pub fn queued(&self) -> usize {
         let node = self.context.node.lock();

@@ -23,7 +23,8 @@ pub enum Json<'a> {
     Null,
     Boolean(bool),
     Whole(i64),
-    /// The digits of a whole number beyond 64 bits.
+    /// A number as it was written: a whole one beyond 64 bits, or any other that was
+    /// [not to be rounded](Self::parse_exact).
     Huge(Cow<'a, str>),
     Decimal(f64),
     Text(Cow<'a, str>),
@@ -44,7 +45,19 @@ impl<'a> Json<'a> {
     /// Like [`parse`](Self::parse), with another limit. A value takes 32 to 56 bytes.
     pub fn parse_up_to(text: &'a str, mut max_values: usize) -> Result<Self, JsonError> {
         check(text)?;
-        read(&mut Cursor::new(text), 0, &mut max_values)
+        read::<false>(&mut Cursor::new(text), 0, &mut max_values)
+    }
+
+    /// Like [`parse`](Self::parse), but every number displays as it was written.
+    pub fn parse_exact(text: &'a str) -> Result<Self, JsonError> {
+        check(text)?;
+        read::<true>(&mut Cursor::new(text), 0, &mut { Self::MAX_VALUES })
+    }
+
+    /// The double for a number with a fraction or an exponent that is kept as it was written.
+    pub(super) fn rounded(&self) -> Option<Self> {
+        let Self::Huge(text) = self else { return None };
+        text.contains(['.', 'e', 'E']).then(|| self.decimal().map(Self::Decimal)).flatten()
     }
 
     /// A member of an object.
@@ -82,7 +95,8 @@ impl<'a> Json<'a> {
         }
     }
 
-    pub(super) fn decimal(&self) -> Option<f64> {
+    /// A number as a double.
+    pub fn decimal(&self) -> Option<f64> {
         match self {
             Self::Whole(whole) => Some(*whole as f64),
             Self::Huge(digits) => digits.parse().ok(),
@@ -102,7 +116,7 @@ impl<'a> Json<'a> {
     }
 
     /// A copy that borrows nothing.
-    pub(super) fn detached(&self) -> Json<'static> {
+    pub fn detached(&self) -> Json<'static> {
         let own = |text: &str| Cow::Owned(text.to_owned());
         match self {
             Self::Null => Json::Null,
@@ -124,7 +138,8 @@ impl<'a> Json<'a> {
         text
     }
 
-    fn write(&self, out: &mut String) {
+    /// Appends compact JSON.
+    pub fn write(&self, out: &mut String) {
         match self {
             Self::Null => out.push_str("null"),
             Self::Boolean(truth) => out.push_str(if *truth { "true" } else { "false" }),
@@ -179,7 +194,7 @@ pub(crate) fn check(text: &str) -> Result<(), JsonError> {
 }
 
 /// Reads one value. It also takes single quotes, which the literals in a path may have.
-pub(super) fn read<'a>(
+pub(super) fn read<'a, const EXACT: bool>(
     cursor: &mut Cursor<'a>,
     depth: usize,
     values_left: &mut usize,
@@ -193,7 +208,7 @@ pub(super) fn read<'a>(
     if cursor.eat_after_space("[") {
         let mut items = Vec::new();
         while has_next(cursor, "]", items.is_empty()).ok_or_else(malformed)? {
-            items.push(read(cursor, depth + 1, values_left)?);
+            items.push(read::<EXACT>(cursor, depth + 1, values_left)?);
         }
         items.shrink_to_fit();
         Ok(Json::Array(items))
@@ -201,11 +216,17 @@ pub(super) fn read<'a>(
         let mut members = Vec::new();
         while has_next(cursor, "}", members.is_empty()).ok_or_else(malformed)? {
             let name = read_string(cursor).filter(|_| cursor.eat_after_space(":"));
-            members.push((name.ok_or_else(malformed)?, read(cursor, depth + 1, values_left)?));
+            members.push((
+                name.ok_or_else(malformed)?,
+                read::<EXACT>(cursor, depth + 1, values_left)?,
+            ));
         }
         Ok(Json::Object(without_repeats(members)))
     } else {
-        read_string(cursor).map(Json::Text).or_else(|| read_word(cursor)).ok_or_else(malformed)
+        read_string(cursor)
+            .map(Json::Text)
+            .or_else(|| read_word::<EXACT>(cursor))
+            .ok_or_else(malformed)
     }
 }
 
@@ -224,16 +245,18 @@ pub(super) fn read_string<'a>(cursor: &mut Cursor<'a>) -> Option<Cow<'a, str>> {
     cursor.take_quoted().map(unescape_json)
 }
 
-pub(super) fn read_word<'a>(cursor: &mut Cursor<'a>) -> Option<Json<'a>> {
+pub(super) fn read_word<'a, const EXACT: bool>(cursor: &mut Cursor<'a>) -> Option<Json<'a>> {
     let word = cursor.take_while(|next| next.is_ascii_alphanumeric() || "+-.".contains(next));
     let digits = word.strip_prefix('-').unwrap_or(word);
     match word {
         "null" => Some(Json::Null),
         "true" | "false" => Some(Json::Boolean(word == "true")),
         _ if !digits.starts_with(|first: char| first.is_ascii_digit()) => None,
+        "-0" if EXACT => Some(Json::Huge(word.into())),
         _ if digits.bytes().all(|byte| byte.is_ascii_digit()) => {
             Some(word.parse().map_or(Json::Huge(word.into()), Json::Whole))
         }
+        _ if EXACT => Some(Json::Huge(word.into())),
         _ => word.parse().ok().map(Json::Decimal),
     }
 }

@@ -121,7 +121,8 @@ fn order(a: &Json<'_>, b: &Json<'_>) -> Option<Ordering> {
 
 /// Equal, and of one type. The order of an object's members does not matter.
 fn identical(a: &Json<'_>, b: &Json<'_>) -> bool {
-    match (a, b) {
+    match (a.rounded().as_ref().unwrap_or(a), b.rounded().as_ref().unwrap_or(b)) {
+        (Json::Decimal(a), Json::Decimal(b)) => a == b,
         (Json::Whole(_) | Json::Huge(_), Json::Decimal(_))
         | (Json::Decimal(_), Json::Whole(_) | Json::Huge(_)) => a.decimal() == b.decimal(),
         (Json::Array(a), Json::Array(b)) => {
@@ -137,7 +138,7 @@ fn identical(a: &Json<'_>, b: &Json<'_>) -> bool {
 
 /// Like [`identical`], but a number also equals its digits as text.
 fn equal(a: &Json<'_>, b: &Json<'_>) -> bool {
-    match (a, b) {
+    match (a.rounded().as_ref().unwrap_or(a), b) {
         (Json::Text(text), Json::Whole(_) | Json::Huge(_) | Json::Decimal(_)) => *text == b.text(),
         (Json::Whole(_) | Json::Decimal(_), Json::Text(text)) => {
             let number = text.parse().map(Json::Whole).or_else(|_| text.parse().map(Json::Decimal));

@@ -15,7 +15,7 @@ use foldhash::HashSet;
 pub use document::Json;
 pub(crate) use document::check;
 use select::Search;
-use syntax::Path;
+use syntax::{Path, Step};
 
 use crate::RegexError;
 
@@ -85,6 +85,21 @@ impl JsonPath {
     /// Whether the path names one value. Otherwise it gives an array of all that it selects.
     pub fn is_definite(&self) -> bool {
         self.path.is_definite()
+    }
+
+    /// If the path is only member names, perhaps with a wildcard after them: those names, and
+    /// whether it has the wildcard. Such a path can be followed in a stream.
+    pub fn plain_names(&self) -> Option<(Vec<&str>, bool)> {
+        let (steps, has_wildcard) = match &self.path.steps[..] {
+            _ if self.path.call.is_some() => return None,
+            [before @ .., Step::Children] => (before, true),
+            all => (all, false),
+        };
+        let names = steps.iter().map(|step| match step {
+            Step::Names(names) if names.len() == 1 => Some(names[0].as_str()),
+            _ => None,
+        });
+        Some((names.collect::<Option<_>>()?, has_wildcard))
     }
 
     /// What the path selects. `None` means that it is not found: the value of a definite path is

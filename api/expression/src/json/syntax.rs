@@ -230,7 +230,7 @@ impl Parser<'_> {
             return self.path(from_root, Vec::new()).map(Operand::Path);
         }
         let missing = self.expected_later("a path or a JSON value");
-        let literal = document::read(&mut self.cursor, 0, &mut { Json::MAX_VALUES });
+        let literal = document::read::<false>(&mut self.cursor, 0, &mut { Json::MAX_VALUES });
         literal.map(|literal| Operand::Literal(literal.detached())).map_err(|_| missing())
     }
 
@@ -261,7 +261,7 @@ impl<'t> Parser<'t> {
 fn index(cursor: &mut Cursor<'_>) -> Option<i64> {
     cursor.skip_space();
     let mut ahead = *cursor;
-    let Json::Whole(index) = read_word(&mut ahead)? else { return None };
+    let Json::Whole(index) = read_word::<false>(&mut ahead)? else { return None };
     *cursor = ahead;
     Some(index)
 }

@@ -167,7 +167,7 @@ impl JavaRegex {
     }
 
     /// The pieces between matches, as `String.split` gives them: without empty ones at the end.
-    pub(crate) fn split_ranges(
+    pub fn split_ranges(
         &self,
         text: &str,
     ) -> impl Iterator<Item = Result<Range<usize>, RegexError>> {

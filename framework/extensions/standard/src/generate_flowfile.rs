@@ -8,8 +8,8 @@ use stoplog_api::{
     ProcessError, ProcessSession, Processor, ProcessorDescriptor, Properties,
     PropertyDescriptor as Property, RelationshipDescriptor, SizeLimits,
 };
-
-use crate::common::{CHARACTER_SET, COUNT, SUCCESS, Value, evaluate};
+use stoplog_kit::property::{CHARACTER_SET, COUNT};
+use stoplog_kit::{SUCCESS, Value, evaluate};
 
 const FILE_SIZE: &str = "File Size";
 const BATCH_SIZE: &str = "Batch Size";

@@ -9,10 +9,10 @@ use stoplog_api::{
     ProcessSession, Processor, ProcessorDescriptor, Properties, PropertyDescriptor as Property,
     RelationshipDescriptor,
 };
+use stoplog_kit::property::CHARACTER_SET;
+use stoplog_kit::{Escaped, Pattern, SUCCESS, Value, evaluate, try_later, uuid};
 
-use crate::common::{
-    ATTRIBUTE_BATCH, CHARACTER_SET, Escaped, Pattern, SUCCESS, Value, evaluate, try_later, uuid,
-};
+use crate::ATTRIBUTE_BATCH;
 
 const LEVEL: &str = "Log Level";
 const PAYLOAD: &str = "Log Payload";

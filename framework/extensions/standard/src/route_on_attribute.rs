@@ -5,8 +5,9 @@ use stoplog_api::{
     ProcessSession, Processor, ProcessorDescriptor, Properties, PropertyDescriptor, PropertyKind,
     RelationshipDescriptor,
 };
+use stoplog_kit::{Value, evaluate, try_later};
 
-use crate::common::{ATTRIBUTE_BATCH, Value, evaluate, try_later};
+use crate::ATTRIBUTE_BATCH;
 
 const STRATEGY: &str = "Routing Strategy";
 const ROUTE_ATTRIBUTE: &str = "RouteOnAttribute.Route";

@@ -10,6 +10,7 @@ mod guard;
 mod ordering;
 mod parameters;
 mod power_cuts;
+mod processors;
 mod provenance;
 mod queues;
 mod reclaim;

@@ -13,13 +13,13 @@ use stoplog_api::{
     Activation, FlowFile, LogLevel, ProcessContext, ProcessError, ProcessSession, Processor,
     ProcessorDescriptor, Properties, RelationshipDescriptor, Transit,
 };
+use stoplog_kit::{Escaped, SUCCESS, uuid};
 use stoplog_storage::Disk;
 
 use self::batch::{Batch, Delivery};
 use self::directories::Directories;
 use self::settings::{PROPERTIES, Settings};
-use crate::common::{Escaped, SUCCESS, uuid};
-use crate::file_text;
+use crate::files::text as file_text;
 
 const FAILURE: &str = "failure";
 const REASON_ATTRIBUTE: &str = "putfile.failure.reason";

@@ -5,10 +5,10 @@ use std::time::SystemTime;
 
 use stoplog_api::PropertyKind::{Boolean, Integer, OneOf, Text};
 use stoplog_api::{ComponentContext, FlowFile, ProcessError, PropertyDescriptor as Property};
+use stoplog_kit::{Value, evaluate, uuid};
 use stoplog_storage::MetadataChange;
 
-use crate::common::{Value, evaluate, uuid};
-use crate::file_text::{parse_group, parse_mode, parse_owner, parse_time};
+use crate::files::text::{parse_group, parse_mode, parse_owner, parse_time};
 
 const DIRECTORY: &str = "Directory";
 const CONFLICT: &str = "Conflict Resolution Strategy";

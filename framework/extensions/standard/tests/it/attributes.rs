@@ -61,9 +61,7 @@ fn a_result_that_can_never_fit_is_left_to_the_engine() {
 }
 
 #[test]
-fn state_is_refused_and_former_names_are_not_attributes() {
-    let stateful = [("Store State", "Store state locally")];
-    assert_says(&refusal("UpdateAttribute", &stateful), "keeps no state");
+fn former_names_are_not_attributes() {
     let output = update(&[("canonical-value-lookup-cache-size", "100")], &[]);
     assert_eq!(output.attributes.iter().count(), 3);
 }

@@ -2,17 +2,23 @@
 #![allow(clippy::unwrap_used)]
 
 mod attributes;
+mod cache;
+mod command;
+mod control;
 mod generate_flowfile;
 mod get_file;
+mod list_and_fetch;
 mod log_attribute;
 mod put_file;
+mod rules;
+mod tail_file;
 
 use std::path::Path;
 
 use stoplog_api::{ExtensionRegistry, ProcessorDescriptor};
 use stoplog_storage::sim::SimDisk;
 use stoplog_storage::{Disk, OpenMode};
-use stoplog_testing::{Output, TestRunner};
+use stoplog_testing::{Output, Setup, TestRunner};
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 
@@ -20,6 +26,26 @@ fn descriptor(disk: Disk, name: &str) -> ProcessorDescriptor {
     let mut registry = ExtensionRegistry::default();
     stoplog_standard::register_on(&mut registry, disk);
     registry.processor(name).unwrap().clone()
+}
+
+/// A node with one service of each kind: `cache`, the client of a server with these properties,
+/// and `table`.
+fn with_services(server: Pairs) -> Setup {
+    let (mut registry, mut setup) = (ExtensionRegistry::default(), Setup::default());
+    stoplog_standard::register(&mut registry);
+    let services: [(_, _, Pairs); 3] = [
+        ("4557", "DistributedMapCacheServer", server),
+        ("cache", "MapCacheClientService", &[]),
+        ("table", "SimpleKeyValueLookupService", &[("de", "Germany"), ("xx", " ")]),
+    ];
+    for (identifier, name, properties) in services {
+        setup.enable(identifier, registry.service(name).unwrap(), properties).unwrap();
+    }
+    setup
+}
+
+fn start_in(setup: &Setup, name: &str, properties: Pairs) -> TestRunner {
+    setup.start(&descriptor(Disk::real(), name), properties).unwrap()
 }
 
 fn start(name: &str, properties: Pairs) -> TestRunner {

@@ -12,7 +12,7 @@ const MOST_LINKED_DIRECTORIES: usize = 100_000;
 
 type Identity = (u64, u64);
 
-pub(super) enum Found {
+pub(crate) enum Found {
     /// The path of a file, relative to the root.
     File(PathBuf),
     /// Why a part of the tree is passed over.
@@ -42,7 +42,7 @@ impl Directory {
     }
 }
 
-pub(super) struct Listing {
+pub(crate) struct Listing {
     disk: Disk,
     root: PathBuf,
     recurse: bool,
@@ -54,12 +54,12 @@ pub(super) struct Listing {
     own: Vec<Identity>,
 }
 
-pub(super) fn identities(disk: &Disk, directories: &[PathBuf]) -> Vec<Identity> {
+pub(crate) fn identities(disk: &Disk, directories: &[PathBuf]) -> Vec<Identity> {
     directories.iter().filter_map(|path| Some(disk.metadata(path).ok()?.identity)).collect()
 }
 
 /// Whether a directory is one of these, or below one.
-pub(super) fn is_within(disk: &Disk, directory: &Path, these: &[Identity]) -> bool {
+pub(crate) fn is_within(disk: &Disk, directory: &Path, these: &[Identity]) -> bool {
     let (mut path, mut met) = (directory.to_owned(), HashSet::new());
     while disk.metadata(&path).is_ok_and(|found| met.insert(found.identity)) {
         path.push("..");
@@ -68,7 +68,7 @@ pub(super) fn is_within(disk: &Disk, directory: &Path, these: &[Identity]) -> bo
 }
 
 impl Listing {
-    pub(super) fn begin(
+    pub(crate) fn begin(
         disk: &Disk,
         root: &Path,
         recurse: bool,

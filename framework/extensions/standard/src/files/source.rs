@@ -1,22 +1,23 @@
 //! One file on its way in.
 
 use std::hash::Hash;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
-use stoplog_api::{ContentRange, FlowFile, ProcessError, ProcessSession, SizeLimits, Transit};
-use stoplog_storage::{Disk, Metadata, OpenMode, StorageError};
+use stoplog_api::{ContentWriter, FlowFile, ProcessError, ProcessSession, SizeLimits, Transit};
+use stoplog_kit::SUCCESS;
+use stoplog_storage::{Disk, DiskFile, Metadata, OpenMode, StorageError};
 
 use super::memory::digest;
-use crate::common::SUCCESS;
-use crate::file_text::{self, AccountNames, format_mode, format_time};
+use crate::files::text::{self as file_text, AccountNames, format_mode, format_time};
 
 const BLOCK: usize = 256 * 1024;
 /// Weighs as much as the one that a FlowFile will get.
 const ANY_UUID: &str = "00000000-0000-0000-0000-000000000000";
 
 /// Why a file does not become a FlowFile just now.
-pub(super) enum Setback {
+pub(crate) enum Setback {
     /// It is gone or is being written, which needs no telling.
     Changed,
     /// Something about this file, which the operator should hear once.
@@ -49,9 +50,9 @@ impl From<ProcessError> for Setback {
 }
 
 /// A file as it was before it was read.
-pub(super) struct Source {
-    pub(super) path: PathBuf,
-    pub(super) metadata: Metadata,
+pub(crate) struct Source {
+    pub(crate) path: PathBuf,
+    pub(crate) metadata: Metadata,
 }
 
 fn version(file: &Metadata) -> impl Hash + Eq + use<> {
@@ -60,70 +61,45 @@ fn version(file: &Metadata) -> impl Hash + Eq + use<> {
 
 impl Source {
     /// Stands for this version of the file under this name.
-    pub(super) fn digest(&self) -> u64 {
+    pub(crate) fn digest(&self) -> u64 {
         digest((&self.path, version(&self.metadata)))
     }
 
-    fn is_unchanged(&self, disk: &Disk) -> Result<bool, StorageError> {
+    pub(crate) fn is_unchanged(&self, disk: &Disk) -> Result<bool, StorageError> {
         match disk.metadata(&self.path) {
             Err(cause) if cause.is_not_found() => Ok(false),
             now => Ok(version(&now?) == version(&self.metadata)),
         }
     }
 
+    /// All of the file, unless it has changed.
+    pub(crate) fn read(
+        &self,
+        disk: &Disk,
+        session: &mut dyn ProcessSession,
+    ) -> Result<Box<dyn ContentWriter>, Setback> {
+        let writer = copy(session, &disk.open(&self.path, OpenMode::Read)?, 0..self.metadata.len)?;
+        if self.is_unchanged(disk)? { Ok(writer) } else { Err(Setback::Changed) }
+    }
+
     /// Deletes the file unless it has changed, in which case a later listing takes it again.
-    pub(super) fn delete(&self, disk: &Disk) -> Result<(), StorageError> {
+    pub(crate) fn delete(&self, disk: &Disk) -> Result<(), StorageError> {
         if self.is_unchanged(disk)? { disk.remove_file(&self.path) } else { Ok(()) }
     }
 }
 
-pub(super) struct Importer {
-    disk: Disk,
-    limits: SizeLimits,
-    absolute_root: PathBuf,
+/// Makes attributes of a file's metadata.
+pub(crate) struct Describer {
     zone: TimeZone,
     accounts: AccountNames,
-    buffer: Vec<u8>,
 }
 
-impl Importer {
-    pub(super) fn new(disk: Disk, root: &Path, limits: SizeLimits) -> Self {
-        let (absolute_root, zone) = (file_text::absolute(root), TimeZone::system());
-        let (accounts, buffer) = (AccountNames::default(), vec![0; BLOCK]);
-        Self { disk, limits, absolute_root, zone, accounts, buffer }
+impl Describer {
+    pub(crate) fn new() -> Self {
+        Self { zone: TimeZone::system(), accounts: AccountNames::default() }
     }
 
-    /// Adds the file to the session. A FlowFile is created only once all of the file has been
-    /// read, so that a trigger that takes nothing is seen to have created nothing.
-    pub(super) fn import(
-        &mut self,
-        session: &mut dyn ProcessSession,
-        source: &Source,
-        subdirectory: &str,
-        name: &str,
-    ) -> Result<(), Setback> {
-        let directory = self.absolute_root.join(subdirectory).join("");
-        let mut attributes = self.describe(&source.metadata);
-        attributes.extend([
-            (FlowFile::FILENAME, name.to_owned()),
-            (FlowFile::PATH, format!("{subdirectory}/")),
-            ("absolute.path", directory.display().to_string()),
-        ]);
-        let attributes: Vec<_> = attributes.iter().map(|(name, value)| (*name, &**value)).collect();
-        let weighed = attributes.iter().copied().chain([(FlowFile::UUID, ANY_UUID)]).collect();
-        self.limits.check(&weighed, source.metadata.len).map_err(ProcessError::from)?;
-
-        let content = self.copy(session, source)?;
-        let mut flowfile = session.create(&attributes)?;
-        if let Err(cause) = session.set_content(&mut flowfile, content) {
-            session.remove(flowfile)?;
-            return Err(cause.into());
-        }
-        session.report(&flowfile, Transit::Receive, &file_text::uri(&directory.join(name)));
-        Ok(session.transfer(flowfile, SUCCESS)?)
-    }
-
-    fn describe(&mut self, file: &Metadata) -> Vec<(&'static str, String)> {
+    pub(crate) fn describe(&mut self, file: &Metadata) -> Vec<(&'static str, String)> {
         let (owner, group) = self.accounts.of(file.owner, file.group).clone();
         let times = [
             ("file.creationTime", file.created.unwrap_or(file.modified)),
@@ -135,24 +111,65 @@ impl Importer {
             .chain([("file.permissions", format_mode(file.mode))])
             .collect()
     }
+}
 
-    fn copy(
+/// Copies part of a file to new content, unless the file turns out to be shorter.
+pub(crate) fn copy(
+    session: &mut dyn ProcessSession,
+    file: &DiskFile,
+    range: Range<u64>,
+) -> Result<Box<dyn ContentWriter>, Setback> {
+    let mut buffer = vec![0; (range.end - range.start).min(BLOCK as u64) as usize];
+    let mut writer = session.new_content()?;
+    for offset in range.clone().step_by(BLOCK) {
+        let block = &mut buffer[..(range.end - offset).min(BLOCK as u64) as usize];
+        if file.read_at(block, offset)? < block.len() {
+            return Err(Setback::Changed);
+        }
+        writer.write_all(block).map_err(ProcessError::from)?;
+    }
+    Ok(writer)
+}
+
+pub(crate) struct Importer {
+    disk: Disk,
+    limits: SizeLimits,
+    absolute_root: PathBuf,
+    describer: Describer,
+}
+
+impl Importer {
+    pub(crate) fn new(disk: Disk, root: &Path, limits: SizeLimits) -> Self {
+        Self { disk, limits, absolute_root: file_text::absolute(root), describer: Describer::new() }
+    }
+
+    /// Adds the file to the session. A FlowFile is created only once all of the file has been
+    /// read, so that a trigger that takes nothing is seen to have created nothing.
+    pub(crate) fn import(
         &mut self,
         session: &mut dyn ProcessSession,
         source: &Source,
-    ) -> Result<Option<ContentRange>, Setback> {
-        let (file, size) = (self.disk.open(&source.path, OpenMode::Read)?, source.metadata.len);
-        let mut writer = session.new_content()?;
-        for offset in (0..size).step_by(BLOCK) {
-            let block = &mut self.buffer[..(size - offset).min(BLOCK as u64) as usize];
-            if file.read_at(block, offset)? < block.len() {
-                return Err(Setback::Changed);
-            }
-            writer.write_all(block).map_err(ProcessError::from)?;
+        subdirectory: &str,
+        name: &str,
+    ) -> Result<(), Setback> {
+        let directory = self.absolute_root.join(subdirectory).join("");
+        let mut attributes = self.describer.describe(&source.metadata);
+        attributes.extend([
+            (FlowFile::FILENAME, name.to_owned()),
+            (FlowFile::PATH, format!("{subdirectory}/")),
+            ("absolute.path", directory.display().to_string()),
+        ]);
+        let attributes: Vec<_> = attributes.iter().map(|(name, value)| (*name, &**value)).collect();
+        let weighed = attributes.iter().copied().chain([(FlowFile::UUID, ANY_UUID)]).collect();
+        self.limits.check(&weighed, source.metadata.len).map_err(ProcessError::from)?;
+
+        let content = source.read(&self.disk, session)?.finish()?;
+        let mut flowfile = session.create(&attributes)?;
+        if let Err(cause) = session.set_content(&mut flowfile, content) {
+            session.remove(flowfile)?;
+            return Err(cause.into());
         }
-        if !source.is_unchanged(&self.disk)? {
-            return Err(Setback::Changed);
-        }
-        Ok(writer.finish()?)
+        session.report(&flowfile, Transit::Receive, &file_text::uri(&directory.join(name)));
+        Ok(session.transfer(flowfile, SUCCESS)?)
     }
 }

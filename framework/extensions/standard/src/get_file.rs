@@ -1,59 +1,67 @@
 //! GetFile: moves files from a directory into the flow.
 
-mod listing;
-mod memory;
-mod settings;
-mod source;
-
 use std::collections::HashSet;
-use std::fmt::Display;
 use std::path::Path;
-use std::sync::Arc;
+use std::time::Duration;
 
-use parking_lot::Mutex;
 use stoplog_api::{
-    Activation, LogLevel, ProcessContext, ProcessError, ProcessSession, Processor,
-    ProcessorDescriptor, Properties, RelationshipDescriptor, StateScope,
+    ProcessError, ProcessSession, ProcessorDescriptor, PropertyDescriptor as Property,
+    PropertyKind, RelationshipDescriptor, StateScope, TimePeriod,
 };
-use stoplog_storage::{Disk, EntryKind, StorageError};
+use stoplog_kit::property::{COUNT, flag, with_default};
+use stoplog_kit::{Context, SUCCESS};
+use stoplog_storage::{Disk, EntryKind};
 
-use self::listing::{Found, Listing};
-use self::memory::{Memory, digest};
-use self::settings::{DIRECTORY, PROPERTIES, Settings};
-use self::source::{Importer, Setback, Source};
-use crate::common::{Escaped, SUCCESS};
+use crate::files::Poller;
+use crate::files::listing::{Found, Listing};
+use crate::files::memory::Memory;
+use crate::files::selection::{self, Selection, bad_directory};
+use crate::files::source::{Importer, Setback, Source};
+
+const BATCH_SIZE: &str = "Batch Size";
+const KEEP: &str = "Keep Source File";
+const INTERVAL: &str = "Polling Interval";
+
+const PROPERTIES: &[Property] = &[
+    selection::DIRECTORY,
+    selection::FILE_FILTER,
+    selection::PATH_FILTER,
+    with_default(BATCH_SIZE, COUNT, "10", "The most files in one commit."),
+    flag(KEEP, false, "Whether files stay, to be taken again by every listing."),
+    selection::RECURSE,
+    with_default(
+        INTERVAL,
+        PropertyKind::TimePeriod,
+        "30 sec",
+        "The pause when nothing more is found.",
+    ),
+    selection::IGNORE_HIDDEN,
+    selection::MIN_AGE,
+    selection::MAX_AGE,
+    selection::MIN_SIZE,
+    selection::MAX_SIZE,
+];
 
 /// The key of state that keeps [`GetFile::undeletable`] across restarts.
 const UNDELETABLE: &str = "undeletable";
 
 pub(crate) fn descriptor(disk: Disk) -> ProcessorDescriptor {
-    ProcessorDescriptor {
-        type_name: "org.apache.nifi.processors.standard.GetFile",
-        description: "Takes files from a directory, and deletes each once it is safely stored.",
-        properties: Properties { declared: PROPERTIES, dynamic: None },
-        relationships: |_| vec![RelationshipDescriptor::new(SUCCESS, "A FlowFile for each file.")],
-        activation: Activation::Poll,
-        supports_batching: false,
-        serial: true,
-        routes: false,
-        start: Arc::new(move |context| {
-            Ok(Box::new(Serial(Mutex::new(GetFile::start(context, disk.clone())?))))
-        }),
-    }
-}
-
-struct Serial(Mutex<GetFile>);
-
-impl Processor for Serial {
-    fn on_trigger(&self, session: &mut dyn ProcessSession) -> Result<(), ProcessError> {
-        self.0.lock().trigger(session)
-    }
+    GetFile::describe(
+        disk,
+        "org.apache.nifi.processors.standard.GetFile",
+        "Takes files from a directory, and deletes each once it is safely stored.",
+        PROPERTIES,
+        |_| vec![RelationshipDescriptor::new(SUCCESS, "A FlowFile for each file.")],
+    )
 }
 
 struct GetFile {
-    context: Arc<dyn ProcessContext>,
+    context: Context,
     disk: Disk,
-    settings: Settings,
+    selection: Selection,
+    batch_size: usize,
+    keep: bool,
+    interval: Duration,
     importer: Importer,
     /// The listing that the last trigger paused.
     listing: Option<Listing>,
@@ -72,31 +80,19 @@ struct Batch {
     identities: HashSet<(u64, u64)>,
 }
 
-fn bad_directory(cause: impl Display) -> ProcessError {
-    ProcessError::property(DIRECTORY, Escaped(cause))
-}
-
-impl GetFile {
-    fn start(context: Arc<dyn ProcessContext>, disk: Disk) -> Result<Self, ProcessError> {
-        let settings = Settings::read(&*context)?;
-        let root = &settings.directory;
-        if disk.metadata(root).map_err(bad_directory)?.kind != EntryKind::Directory {
-            return Err(bad_directory(format_args!("{} is not a directory", root.display())));
-        }
-        if listing::is_within(&disk, root, &listing::identities(&disk, &context.node_directories()))
-        {
-            return Err(bad_directory(format_args!(
-                "{} holds the node's own data",
-                root.display()
-            )));
-        }
-        let importer = Importer::new(disk.clone(), root, context.size_limits());
+impl Poller for GetFile {
+    fn start(context: Context, disk: Disk) -> Result<Self, ProcessError> {
+        let selection = Selection::read(&*context, &disk)?;
+        let importer = Importer::new(disk.clone(), &selection.directory, context.size_limits());
         let (undeletable, told) = Default::default();
         let (listing, has_read_state) = (None, false);
         Ok(Self {
+            batch_size: context.get(BATCH_SIZE)?,
+            keep: context.get(KEEP)?,
+            interval: context.get::<TimePeriod>(INTERVAL)?.duration(),
             context,
             disk,
-            settings,
+            selection,
             importer,
             listing,
             undeletable,
@@ -115,7 +111,7 @@ impl GetFile {
         // Files that were read before a failure are still delivered, so that one file on which
         // the node always fails does not hold back its neighbours.
         let filled = self.fill(session, &mut batch);
-        if !batch.sources.is_empty() && !self.settings.keep {
+        if !batch.sources.is_empty() && !self.keep {
             session.commit_durably()?;
             batch.sources.iter().for_each(|source| self.delete(source));
         }
@@ -125,14 +121,16 @@ impl GetFile {
         }
         session.commit()?;
         filled?;
-        match self.settings.interval {
+        match self.interval {
             _ if !batch.sources.is_empty() => {}
             interval if interval.is_zero() => self.context.yield_now(),
             interval => self.context.yield_for(interval),
         }
         Ok(())
     }
+}
 
+impl GetFile {
     /// Leaves the batch empty only if there is nothing more to take. For files that are deleted,
     /// only a fresh listing can show that; for files that are kept, the end of any listing does.
     fn fill(
@@ -142,10 +140,10 @@ impl GetFile {
     ) -> Result<(), ProcessError> {
         let mut is_fresh = false;
         while batch.sources.is_empty()
-            || batch.sources.len() < self.settings.batch_size && !session.is_full()
+            || batch.sources.len() < self.batch_size && !session.is_full()
         {
             let Some(listing) = &mut self.listing else {
-                self.listing = Some(self.list().map_err(bad_directory)?);
+                self.listing = Some(self.list()?);
                 is_fresh = true;
                 continue;
             };
@@ -158,7 +156,7 @@ impl GetFile {
                     self.undeletable.end_listing();
                     self.told.end_listing();
                     self.context.set_left_behind(self.left_behind.take());
-                    if is_fresh || self.settings.keep {
+                    if is_fresh || self.keep {
                         break;
                     }
                 }
@@ -167,13 +165,11 @@ impl GetFile {
         Ok(())
     }
 
-    fn list(&self) -> Result<Listing, StorageError> {
-        let Settings { directory, keep, recurse, .. } = &self.settings;
-        if !keep {
-            self.disk.check_writable(directory)?;
+    fn list(&self) -> Result<Listing, ProcessError> {
+        if !self.keep {
+            self.disk.check_writable(&self.selection.directory).map_err(bad_directory)?;
         }
-        let own = listing::identities(&self.disk, &self.context.node_directories());
-        Listing::begin(&self.disk, directory, *recurse, own)
+        self.selection.list(&*self.context, &self.disk)
     }
 
     fn offer(
@@ -185,7 +181,7 @@ impl GetFile {
         match self.take(session, relative, batch) {
             Ok(()) | Err(Setback::Changed) => {}
             Err(Setback::File(reason)) => {
-                let path = self.settings.directory.join(relative);
+                let path = self.selection.directory.join(relative);
                 let trouble = format!("{path:?} is left where it is: {reason}");
                 self.left_behind.get_or_insert_with(|| trouble.clone());
                 self.tell(trouble);
@@ -201,22 +197,15 @@ impl GetFile {
         relative: &Path,
         batch: &mut Batch,
     ) -> Result<(), Setback> {
-        let text = relative.to_string_lossy();
-        let (subdirectory, name) = text.rsplit_once('/').unwrap_or(("", &text));
-        if !self.settings.selects_name(subdirectory, name)? {
-            return Ok(());
-        }
-        if relative.to_str().is_none() {
-            return Err(Setback::File("its name is not UTF-8; rename it".to_owned()));
-        }
-        let path = self.settings.directory.join(relative);
+        let Some((subdirectory, name)) = self.selection.choose(relative)? else { return Ok(()) };
+        let path = self.selection.directory.join(relative);
         let source = Source { metadata: self.disk.metadata(&path)?, path };
         if source.metadata.kind != EntryKind::File
-            || !self.settings.keep && !self.may_move(&source, batch)?
+            || !self.keep && !self.may_move(&source, batch)?
         {
             return Ok(());
         }
-        if self.settings.selects_file(&source.metadata) {
+        if self.selection.selects_file(&source.metadata) {
             self.importer.import(session, &source, subdirectory, name)?;
             batch.identities.insert(source.metadata.identity);
             batch.sources.push(source);
@@ -249,14 +238,7 @@ impl GetFile {
         }
     }
 
-    /// Logs a trouble once for as long as it lasts.
     fn tell(&mut self, trouble: String) {
-        let digest = digest(&trouble);
-        if self.told.recalls(digest) || self.told.is_full() {
-            return;
-        }
-        self.told.remember(digest);
-        let more = if self.told.is_full() { " (further such files are not named)" } else { "" };
-        self.context.log(LogLevel::Warn, &format_args!("{}{more}", Escaped(trouble)));
+        self.told.tell(&*self.context, trouble);
     }
 }

@@ -1,0 +1,88 @@
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::ops::Deref;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use stoplog_api::{
+    ComponentContext, DataSize, FlowFile, Millis, ProcessContext, ProcessError, PropertyValue,
+    TimePeriod,
+};
+
+/// A property's compiled value.
+pub type Value = Arc<dyn PropertyValue>;
+
+/// A processor's context, with short ways to read the properties that hold for every FlowFile.
+#[derive(Clone)]
+pub struct Context(pub Arc<dyn ProcessContext>);
+
+impl Deref for Context {
+    type Target = dyn ProcessContext;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.0
+    }
+}
+
+impl Context {
+    /// A property that must have a value.
+    pub fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T, ProcessError> {
+        (&*self.0 as &dyn ComponentContext).parse_required(name)
+    }
+
+    /// A property that may be unset.
+    pub fn optional<T: FromStr<Err: Display>>(
+        &self,
+        name: &str,
+    ) -> Result<Option<T>, ProcessError> {
+        (&*self.0 as &dyn ComponentContext).parse(name)
+    }
+
+    /// Whether a property has this value.
+    pub fn is(&self, name: &str, value: &str) -> bool {
+        self.property(name).is_some_and(|it| it.constant() == Some(value))
+    }
+
+    /// A size in bytes.
+    pub fn bytes(&self, name: &str) -> Result<Option<u64>, ProcessError> {
+        Ok(self.optional(name)?.map(DataSize::bytes))
+    }
+
+    /// A size that must be set, for something that is kept in memory.
+    pub fn buffer_size(&self, name: &str) -> Result<usize, ProcessError> {
+        Ok(self.get::<DataSize>(name)?.bytes().min(i32::MAX as u64) as usize)
+    }
+
+    /// A period in milliseconds.
+    pub fn millis(&self, name: &str) -> Result<Option<Millis>, ProcessError> {
+        Ok(self.optional(name)?.map(TimePeriod::millis))
+    }
+}
+
+/// Evaluates a property, naming it in any error.
+pub fn evaluate<'a>(
+    name: &str,
+    value: &'a Value,
+    flowfile: Option<&'a FlowFile>,
+) -> Result<Cow<'a, str>, ProcessError> {
+    value.evaluate(flowfile).map_err(|cause| match cause {
+        ProcessError::Property { .. } | ProcessError::OverLimit(_) => cause,
+        cause => ProcessError::property(name, cause),
+    })
+}
+
+/// Evaluates a property for a FlowFile, and reads the result as a number.
+pub fn evaluate_as<T: FromStr>(
+    name: &str,
+    value: &Value,
+    flowfile: &FlowFile,
+) -> Result<T, ProcessError> {
+    let text = value.evaluate(Some(flowfile))?;
+    text.trim().parse().map_err(|_| {
+        let start = &text[..text.floor_char_boundary(64)];
+        ProcessError::property(
+            name,
+            format!("'{start}' is not a whole number in the allowed range"),
+        )
+    })
+}

@@ -1,0 +1,95 @@
+//! ExecuteStreamCommand, with the programs that every Unix has.
+
+use stoplog_api::ProcessError;
+use stoplog_testing::TestRunner;
+
+use crate::{Pairs, assert_says, logs, noise, start};
+
+fn command(program: &str, arguments: &str, more: Pairs) -> TestRunner {
+    start(
+        "ExecuteStreamCommand",
+        &[&[("Command Path", program), ("Command Arguments", arguments)], more].concat(),
+    )
+}
+
+#[test]
+fn content_larger_than_the_pipes_streams_through() {
+    let (runner, content) =
+        (command("sh", "-c;tee /dev/stderr", &[("Output MIME Type", "a/b")]), noise(1 << 20));
+    let output = runner.process(&[], &content).take_one("output stream");
+    assert!(output.content == content && runner.take_one("original").content == content);
+    assert_eq!(output.values(&["execution.status", "execution.command", "mime.type"]), "0 sh a/b");
+    assert!((4000..=12_000).contains(&output.attribute("execution.error").unwrap().len()));
+    assert_eq!(
+        command("head", "-c;2", &[]).process(&[], &content).take_one("output stream").content,
+        content[..2]
+    );
+}
+
+#[test]
+fn an_attribute_is_never_more_than_one_argument() {
+    let value = "a;b \"c\" $(echo d) `e` *";
+    let listed = command("printf", "<%s>;\"x;y\";--name=${v};;${v}", &[]);
+    let expected = format!("<x;y><--name={value}><><{value}>");
+    assert_eq!(listed.process(&[("v", value)], "").take_texts("output stream"), [expected]);
+    let numbered = [
+        ("argumentsStrategy", "Dynamic Property Arguments"),
+        ("command.argument.10", "${v}"),
+        ("command.argument.2", "<%s>"),
+    ];
+    let output =
+        command("printf", "", &numbered).process(&[("v", value)], "").take_texts("output stream");
+    assert_eq!(output, [format!("<{value}>")]);
+}
+
+#[test]
+fn the_status_the_environment_and_the_directory_are_as_asked() {
+    let place = tempfile::tempdir().unwrap();
+    let directory = place.path().canonicalize().unwrap().join("new").display().to_string();
+    let more = [("WORD", "${word}"), ("Working Directory", &directory), ("Ignore STDIN", "true")];
+    let runner = command("sh", "-c;echo $WORD $(pwd) $(cat) && echo oops >&2 && exit 3", &more);
+    let output = runner.process(&[("word", "hi")], "unread").take_one("nonzero status");
+    assert_eq!((output.text(), output.penalized), (format!("hi {directory}\n").into(), true));
+    assert_eq!(
+        runner.take_one("original").values(&["execution.status", "execution.error"]),
+        "3 oops\n"
+    );
+
+    let into_attribute = [("Output Destination Attribute", "out"), ("Max Attribute Length", "3")];
+    let original = command("sh", "-c;cat && kill -9 $$", &into_attribute)
+        .process(&[], "abcdef")
+        .take_one("original");
+    assert_eq!(original.values(&["out", "execution.status"]), "abc 137");
+}
+
+#[test]
+fn a_program_never_takes_a_part_of_the_content_for_the_whole() {
+    let place = tempfile::tempdir().unwrap();
+    let runner = command(
+        "sh",
+        "-c;cat && touch done",
+        &[("Working Directory", place.path().to_str().unwrap())],
+    );
+    runner.enqueue(&[], &noise(10_000));
+    runner.set(|it| it.fail_reads = true);
+    assert!(runner.trigger().is_err() && !place.path().join("done").exists());
+
+    let endless = command("yes", "", &[]);
+    endless.enqueue(&[], b"");
+    endless.set(|it| it.fail_writes = Some(std::io::ErrorKind::StorageFull));
+    assert!(endless.trigger().is_err() && endless.queued() == 1);
+}
+
+#[test]
+fn what_cannot_be_started_is_tried_again_only_if_that_can_help() {
+    let missing = command("/no/such/program", "", &[]);
+    missing.enqueue(&[], b"");
+    missing.trigger().unwrap();
+    assert_says(
+        &logs(&missing)[0],
+        "tried again: property 'Command Path': cannot run '/no/such/program'",
+    );
+    let runner = command("echo", "${v}", &[]);
+    runner.enqueue(&[("v", "a\0b")], b"");
+    assert!(matches!(runner.trigger(), Err(ProcessError::OverLimit(_))));
+}
