@@ -241,8 +241,8 @@ fn two_clients_share_a_server_and_a_signal_outlasts_a_crash() {
         - {name: Two, type: DistributedMapCacheClientService, properties: {Server Port: 4557}}\n";
     let yaml = flow(&["In: Door", "Bell: Door", &wait, &notify, "Out: Keep"], &links) + clients;
     bench.rig.start(&yaml);
-    let problems = format!("{:?}", bench.rig.node().problems());
-    assert!(problems.contains("no MapCacheServer in this flow has the port '4557'"), "{problems}");
+    let problems = format!("{:?}", bench.rig.node().status().processors);
+    assert!(problems.contains("'One' is invalid"), "{problems}");
 
     bench.rig.apply(&(yaml + "    - {name: Server, type: MapCacheServer}\n"));
     let [a, b]: [Pairs; 2] = [&[("id", "a")], &[("id", "b")]];
@@ -296,7 +296,10 @@ fn rules_read_parameters_and_a_result_that_cannot_fit_becomes_a_dead_letter() {
     bench.send("In", &[(&[("a", "xx"), ("n", "20000000")], ""), (&[("a", "x"), ("n", "2")], "")]);
     assert_eq!(bench.values(1, "a"), ["one xx"]);
     assert_eq!(
-        (bench.rig.processor("Update").dead_letters, bench.rig.connection("In → Update").count),
+        (
+            bench.rig.node().status().dead_letters[0].count,
+            bench.rig.connection("In → Update").count
+        ),
         (1, 0)
     );
     bench.rig.apply(&with("two"));

@@ -115,7 +115,7 @@ impl Chain {
                     budget.restart();
                     tree = shift.apply(&tree, &budget)?;
                 }
-                Operation::Default(defaults) => defaults.apply(&mut tree, &budget)?,
+                Operation::Default(defaults) => defaults.apply(&mut tree, true, &budget)?,
                 Operation::Remove(removal) => removal.apply(&mut tree, &budget)?,
                 Operation::Cardinality(cardinality) => cardinality.apply(&mut tree, &budget)?,
                 Operation::Sort => simple::sort(&mut tree),

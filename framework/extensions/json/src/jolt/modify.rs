@@ -218,11 +218,19 @@ impl<'a> Modifier<'_, 'a> {
                 place.is_some_and(|it| !is_list || it < size),
             )?;
         }
-        let count = if is_list { size } else { self.tree(0).map_or(0, Tree::len) };
+        let count = self.tree(0).map_or(0, Tree::len);
         for place in (0..count).take_while(|_| !modify.computed.is_empty()) {
             let key = self.tree(0).map(|tree| tree.key_at(place)).unwrap_or_default();
-            if let Some(rule) = modify.computed.iter().find(|rule| rule.key.matches(&key)) {
-                self.enter(rule, Level { key, stars: &rule.key, place: Some(place) }, true)?;
+            // As in Jolt, an item that is to be defined by its index is left to that rule alone.
+            let is_defined = |it: &Rule| it.mode == Mode::Define && it.key.matches(&key);
+            if let Some(rule) = modify.computed.iter().find(|rule| rule.key.matches(&key))
+                && !(is_list && modify.literal.iter().any(is_defined))
+            {
+                self.enter(
+                    rule,
+                    Level { key, stars: &rule.key, place: Some(place) },
+                    !is_list || place < size,
+                )?;
             }
         }
         Ok(())
@@ -242,7 +250,7 @@ impl<'a> Modifier<'_, 'a> {
         let may_set = match rule.mode {
             Mode::Overwrite => true,
             Mode::Default => is_null,
-            Mode::Define => !exists,
+            Mode::Define => !exists && is_null,
         };
         match &rule.action {
             Action::Set(sources) => {

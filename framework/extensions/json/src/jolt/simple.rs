@@ -25,13 +25,16 @@ impl Defaults {
             }
             rules.push((keys, Self::compile(value, key.ends_with("[]")).map_err(under(key))?));
         }
-        rules.sort_by_key(|(keys, _)| (keys[0] == "*", keys.len()));
+        rules.sort_by_key(|(keys, _)| {
+            (keys[0] == "*", keys.len(), (keys.len() > 1).then(|| keys.clone()))
+        });
         Ok(Self::Inside(is_array, rules))
     }
 
     pub(super) fn apply<'a>(
         &'a self,
         tree: &mut Tree<'a>,
+        is_root: bool,
         budget: &Budget,
     ) -> Result<(), ProcessError> {
         let (is_array, rules) = match self {
@@ -45,10 +48,15 @@ impl Defaults {
             budget.make(4 * tree.size())?;
             *tree = if is_array { Tree::List(Vec::new()) } else { Tree::empty_map() };
         }
+        // A document that is an array is taken as one without being told.
+        let is_array = is_array || is_root && matches!(tree, Tree::List(_));
+        if is_array != matches!(tree, Tree::List(_)) {
+            return Ok(());
+        }
         for (keys, inner) in rules {
             let places = match (&keys[..], &mut *tree) {
                 ([star], tree) if star == "*" => (0..tree.len()).collect(),
-                ([key], Tree::Map(members)) if !is_array => {
+                ([key], Tree::Map(members)) => {
                     let entry = members.entry(key.into());
                     let place = entry.index();
                     entry.or_default();
@@ -63,7 +71,7 @@ impl Defaults {
             };
             budget.work(places.len())?;
             for place in places {
-                tree.at_mut(place).map_or(Ok(()), |child| inner.apply(child, budget))?;
+                tree.at_mut(place).map_or(Ok(()), |child| inner.apply(child, false, budget))?;
             }
         }
         Ok(())

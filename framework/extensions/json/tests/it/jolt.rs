@@ -111,6 +111,7 @@ fn modify_sets_what_its_mode_allows() {
     let (spec, input) =
         ("{'a':1,'b':1,'c':1,'d?':1,'+e':'@(1,a)','f':{'[1]':1}}", "{'a':0,'b':null,'e':5}");
     check("modify-overwrite", &[[spec, input, "{'a':1,'b':1,'e':1,'c':1,'f':[null,1]}"]]);
+    check("modify-define", &[["{'l':{'[2]':1,'*':0}}", "{'l':[null]}", "{'l':[null,0,1]}"]]);
     check("modify-default", &[[spec, input, "{'a':0,'b':1,'e':0,'c':1,'f':[null,1]}"]]);
     check("modify-define", &[[spec, input, "{'a':0,'b':null,'e':0,'c':1,'f':[null,1]}"]]);
     check(
