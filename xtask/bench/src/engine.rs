@@ -21,7 +21,7 @@ use crate::load;
 
 pub const WARM_UP: Duration = Duration::from_millis(500);
 pub const MEASURED: Duration = Duration::from_secs(4);
-const FLOWFILES: &str = "thousand FlowFiles/s";
+pub const FLOWFILES: &str = "thousand FlowFiles/s";
 const EVENTS: u64 = 10_000_000;
 const EVENT_BYTES: &str = "bytes an event";
 const SCAN: &str = "ms a scan";
@@ -105,7 +105,7 @@ pub fn benchmarks() -> impl Iterator<Item = Benchmark> {
     [pipeline, provenance, stall].into_iter()
 }
 
-fn pipeline(dir: &Path) -> Result<Sample> {
+pub fn pipeline(dir: &Path) -> Result<Sample> {
     let node = start(Settings::new(dir), PIPELINE)?;
     Ok(vec![(FLOWFILES, pipeline_rate(node)?), peak_rss()?])
 }
@@ -195,8 +195,15 @@ pub fn processor(node: &Node, name: &str) -> Result<ProcessorStatus> {
 
 /// The node is never shut down, as its hung processor would make that wait.
 pub fn start(settings: Settings, flow: &str) -> Result<&'static Arc<Node>> {
+    start_with(registry(), settings, flow)
+}
+
+pub fn registry() -> ExtensionRegistry {
     let mut registry = ExtensionRegistry::default();
     stoplog_standard::register(&mut registry);
+    stoplog_text::register(&mut registry);
+    stoplog_json::register(&mut registry);
+    stoplog_archive::register(&mut registry);
     stoplog_http::register(&mut registry);
     add(&mut registry, "Make", Activation::Generate, make());
     add(&mut registry, "Read", Activation::Input, |session| consume(session, true));
@@ -207,6 +214,14 @@ pub fn start(settings: Settings, flow: &str) -> Result<&'static Arc<Node>> {
             std::thread::park();
         }
     });
+    registry
+}
+
+pub fn start_with(
+    registry: ExtensionRegistry,
+    settings: Settings,
+    flow: &str,
+) -> Result<&'static Arc<Node>> {
     let flow = stoplog_versioned_flow::read_yaml("flow", flow, &registry)?;
     let node = Box::leak(Box::new(Arc::new(Node::open(settings, registry, |_| {})?)));
     node.apply(flow, ApplyOptions::default())?;
@@ -252,7 +267,7 @@ impl<F: Fn(&mut dyn ProcessSession) -> Outcome + Send + Sync> Processor for Scri
     }
 }
 
-fn add(
+pub fn add(
     registry: &mut ExtensionRegistry,
     type_name: &'static str,
     activation: Activation,

@@ -7,6 +7,7 @@ mod engine;
 mod harness;
 mod hop;
 mod load;
+mod processors;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -21,7 +22,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "cargo xtask bench", args_override_self = true)]
 struct Args {
-    /// Run only those whose names start like this: hop, backlog, priority, recover, pipeline, provenance, stall, api, http
+    /// Run only those whose names start like this: hop, backlog, priority, recover, pipeline, provenance, stall, api, http, processors
     names: Vec<String>,
     /// Exit non-zero if a target is missed
     #[arg(long)]
@@ -48,7 +49,7 @@ fn open_rocksdb(dir: &Path) -> Result<rocksdb::DB> {
 fn main() -> Result<ExitCode> {
     let args = Args::parse();
     let all = hop::benchmarks().chain(backlog::benchmarks()).chain(engine::benchmarks());
-    let all = all.chain(api::benchmarks());
+    let all = all.chain(api::benchmarks()).chain(processors::benchmarks());
     let is_named = |name: &str| args.names.iter().any(|prefix| name.starts_with(prefix));
     let chosen: Vec<_> = all.filter(|b| args.names.is_empty() || is_named(&b.name)).collect();
     ensure!(!chosen.is_empty(), "no benchmark's name starts with {}", args.names.join(" or "));
