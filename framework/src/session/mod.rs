@@ -383,10 +383,7 @@ impl ProcessSession for Session {
         self.work()?.decide(flowfile, Fate::Requeue)
     }
 
-    fn put_back(&mut self, mut flowfile: FlowFile) -> Result<(), ProcessError> {
-        if (1..=clock::now()).contains(&flowfile.placement.penalized_until) {
-            flowfile.edit().placement.penalized_until = 0;
-        }
+    fn put_back(&mut self, flowfile: FlowFile) -> Result<(), ProcessError> {
         self.work()?.decide(flowfile, Fate::Retry)
     }
 

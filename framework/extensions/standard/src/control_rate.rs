@@ -104,6 +104,9 @@ struct Window {
     sum: Amounts,
     /// When the last of the group's hidden FlowFiles is due, with the fraction of a millisecond.
     backlog_until: f64,
+    /// When one that was due and found no room is due again. All that were due before then are
+    /// hidden until that same time, so that they return in their order.
+    gate: Millis,
 }
 
 impl Window {
@@ -145,14 +148,8 @@ struct ControlRate {
 }
 
 impl ControlRate {
-    /// Counts a FlowFile in, or says when to try it again.
-    fn admit(
-        &self,
-        group: u64,
-        cost: Amounts,
-        has_waited: bool,
-        now: Millis,
-    ) -> Result<(), Millis> {
+    /// Counts a FlowFile in, or says when to try it again. `due` is 0 unless it has been hidden.
+    fn admit(&self, group: u64, cost: Amounts, due: Millis, now: Millis) -> Result<(), Millis> {
         let (Groups { windows, next_sweep }, step) =
             (&mut *self.groups.lock(), (self.duration / STEPS).max(1));
         if now >= *next_sweep {
@@ -168,13 +165,19 @@ impl ControlRate {
         window.forget(now);
         let worth = |it: usize| cost[it] as f64 / self.most[it] as f64 * self.duration as f64;
         let worth = worth(0).max(worth(1));
-        let is_behind_others = !has_waited && window.backlog_until > now as f64;
+        if (1..window.gate).contains(&due) {
+            return Err(window.gate);
+        }
+        let is_behind_others = due == 0 && window.backlog_until > now as f64;
         if !is_behind_others && window.has_room(cost, self.most) {
             window.add(cost, now.saturating_add(self.duration.max(worth as Millis)), step);
             return Ok(());
         }
         let opens = window.passed.front().map_or(now, |first| first.0);
-        if has_waited || self.diverts || self.grouping.is_none() {
+        if self.diverts || self.grouping.is_none() {
+            return Err(opens);
+        } else if due > 0 {
+            (window.gate, window.backlog_until) = (opens, window.backlog_until.max(opens as f64));
             return Err(opens);
         }
         // Each is hidden until about its turn, so that a backlog is not rewritten in every window.
@@ -223,8 +226,8 @@ impl Transform for ControlRate {
         };
         let group =
             self.hasher.hash_one(self.grouping.as_ref().and_then(|name| flowfile.attribute(name)));
-        let (has_waited, now) = (flowfile.placement.penalized_until != 0, now());
-        match self.admit(group, [amount.into(), 1], has_waited, now) {
+        let (due, now) = (flowfile.placement.penalized_until, now());
+        match self.admit(group, [amount.into(), 1], due, now) {
             Ok(()) => return Ok(Route::To(SUCCESS)),
             Err(_) if self.diverts => return Ok(Route::To(EXCEEDED)),
             Err(time) if self.grouping.is_some() => session.hide_until(flowfile, time),

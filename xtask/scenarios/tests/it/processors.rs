@@ -167,6 +167,7 @@ fn more_fragments_than_the_connections_hold_are_split_and_joined_across_crashes(
 fn back_pressure_pauses_a_split_whose_fragments_would_not_fit_one_commit() {
     let (mut bench, text) = (Bench::new(), lines(20_000));
     bench.rig.set("stoplog.memory.budget", "8 MB");
+    bench.rig.set("stoplog.flowfile.max.attributes.size", "1 MB");
     let with = |consumer| {
         flow(&["In: Door", SPLIT, consumer], &["In success Split", "Split splits Out, limit: 500"])
     };
@@ -203,6 +204,7 @@ fn a_bin_waits_in_its_connection_and_its_age_wakes_the_processor() {
 fn bins_keep_to_their_share_of_the_budget() {
     let (mut bench, padding) = (Bench::new(), "x".repeat(10_000));
     bench.rig.set("stoplog.memory.budget", "8 MB");
+    bench.rig.set("stoplog.flowfile.max.attributes.size", "1 MB");
     bench.rig.start(&merging("Minimum Number of Entries: 9999, Maximum Number of Entries: 9999"));
     (0..10).for_each(|_| bench.send("In", &[(&[("padding", &*padding)][..], "a"); 100]));
     eventually("most is merged", || bench.rig.connection("In → Merge").count < 110);
