@@ -11,8 +11,6 @@ use stoplog_storage::{Disk, DiskFile, EntryKind, Metadata, OpenMode};
 use crate::files::fingerprint;
 use crate::files::source::{Setback, Source};
 
-/// The most that one FlowFile gets.
-const LARGEST: u64 = 64 << 20;
 /// A file is recognised by this much of its start, and of what was read last.
 const SAMPLE: u64 = 256;
 const COMPRESSED: [&str; 7] = ["bz2", "gz", "lz4", "xz", "Z", "zip", "zst"];
@@ -47,6 +45,8 @@ pub(super) struct Log<'a> {
     pub(super) rolled: Option<&'a Pattern>,
     /// How long a rolled file may still grow.
     pub(super) linger: Duration,
+    /// The most that one FlowFile gets.
+    pub(super) largest: u64,
 }
 
 fn time_of(time: SystemTime) -> Duration {
@@ -168,7 +168,7 @@ impl Log<'_> {
     pub(super) fn mark_at_end(&self) -> Result<Mark, Setback> {
         let Some(live) = self.source(self.path.to_owned())? else { return Ok(Mark::before_live()) };
         let (file, size) = (self.open(&live)?, live.metadata.len);
-        let end = end_of_lines(&file, size.saturating_sub(LARGEST)..size)?;
+        let end = end_of_lines(&file, size.saturating_sub(self.largest)..size)?;
         Mark::before_live().at(&file, live.metadata.identity, end.unwrap_or(0))
     }
 
@@ -179,12 +179,12 @@ impl Log<'_> {
         is_final: bool,
     ) -> Result<Option<Chunk>, Setback> {
         let Metadata { len, identity, .. } = source.metadata;
-        let window = mark.position..len.clamp(mark.position, mark.position + LARGEST);
+        let window = mark.position..len.clamp(mark.position, mark.position + self.largest);
         let end = match is_final && window.end == len {
             true => Some(len),
             false => end_of_lines(&file, window.clone())?,
         };
-        let end = end.or((window.end - window.start == LARGEST).then_some(window.end));
+        let end = end.or((window.end - window.start == self.largest).then_some(window.end));
         let Some(end) = end.filter(|end| *end > mark.position) else { return Ok(None) };
         Ok(Some(Chunk { after: mark.at(&file, identity, end)?, range: mark.position..end, file }))
     }

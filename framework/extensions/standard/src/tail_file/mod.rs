@@ -36,6 +36,7 @@ const MAX_AGE: &str = "Maximum Age";
 /// The key of state that lists the paths. Each path is the key of its own mark.
 const INDEX: &str = "files";
 const MOST_FILES: usize = 10_000;
+const LARGEST: u64 = 64 << 20;
 
 const PROPERTIES: &[Property] = &[
     choice(
@@ -110,7 +111,8 @@ pub(crate) fn descriptor(disk: Disk) -> ProcessorDescriptor {
     TailFile::describe(
         disk,
         "org.apache.nifi.processors.standard.TailFile",
-        "Takes the whole lines that have been added to a file, up to 64 MB in one FlowFile; a \
+        "Takes the whole lines that have been added to a file, up to 64 MB in one FlowFile, or \
+         half of the node's limit on its size if that is less; a \
          longer line is cut there. `filename` is like `app.0-512.log`, `tailfile.original.path` is \
          the path, and `mime.type` is `text/plain`. The position commits with the lines, so a crash \
          neither loses nor repeats any. With nothing new, it rests for its yield duration.\n\n\
@@ -270,7 +272,15 @@ impl TailFile {
     }
 
     fn log<'a>(&'a self, path: &'a str, rolled: &'a Option<Pattern>) -> Log<'a> {
-        Log { disk: &self.disk, path: path.as_ref(), rolled: rolled.as_ref(), linger: self.linger }
+        let largest =
+            self.context.size_limits().total.map_or(LARGEST, |most| (most / 2).clamp(1, LARGEST));
+        Log {
+            disk: &self.disk,
+            path: path.as_ref(),
+            rolled: rolled.as_ref(),
+            linger: self.linger,
+            largest,
+        }
     }
 
     /// Whether there were new lines.

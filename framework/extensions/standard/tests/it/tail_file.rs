@@ -67,6 +67,15 @@ fn whole_lines_are_taken_once() {
 }
 
 #[test]
+fn a_backlog_comes_in_pieces_that_the_node_takes() {
+    let (logs, mut setup) = (Logs::new(), stoplog_testing::Setup::default());
+    setup.limits.total = Some(2000);
+    logs.append("app.log", &("123456\n".repeat(200) + &"x".repeat(1500) + "\n"));
+    let runner = crate::start_in(&setup, "TailFile", &[("Files to Tail", &logs.path("app.log"))]);
+    assert_eq!(Vec::from_iter(news(&runner).split('|').map(str::len)), [994, 406, 1000, 501]);
+}
+
+#[test]
 fn the_first_run_begins_where_it_is_told() {
     let begun = |position| {
         let logs = Logs::new();
