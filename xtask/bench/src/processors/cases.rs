@@ -90,6 +90,12 @@ fn by_line(mut work: impl FnMut(&str) -> Result<()> + 'static) -> Result<Library
     }))
 }
 
+/// Keeps the compiler from leaving out the work.
+fn keep<T>(result: T) -> Result<()> {
+    black_box(result);
+    Ok(())
+}
+
 fn gzip() -> Result<Library> {
     Ok(Box::new(|input| {
         let mut encoder = flate2::write::GzEncoder::new(io::sink(), flate2::Compression::new(1));
@@ -126,12 +132,12 @@ fn cat() -> Result<Library> {
 
 fn find(pattern: &str) -> Result<Library> {
     let regex = JavaRegex::new(pattern)?;
-    whole(move |text| Ok(drop(black_box(regex.find(text)?))))
+    whole(move |text| keep(regex.find(text)?))
 }
 
 fn replace() -> Result<Library> {
     let regex = JavaRegex::new(r"(\d+)\.5,")?;
-    by_line(move |line| Ok(drop(black_box(regex.replace_all(line, "$1;")?))))
+    by_line(move |line| keep(regex.replace_all(line, "$1;")?))
 }
 
 fn filter() -> Result<Library> {
@@ -143,9 +149,9 @@ fn filter() -> Result<Library> {
 
 fn json_path() -> Result<Library> {
     let path = JsonPath::new("$.rows[2].name")?;
-    whole(move |text| Ok(drop(black_box(path.select(&Json::parse(text)?)?))))
+    whole(move |text| keep(path.select(&Json::parse(text)?)?))
 }
 
 fn json_round_trip() -> Result<Library> {
-    whole(|text| Ok(drop(black_box(serde_json::from_str::<serde_json::Value>(text)?.to_string()))))
+    whole(|text| keep(serde_json::from_str::<serde_json::Value>(text)?.to_string()))
 }

@@ -141,6 +141,7 @@ fn any_mix_of_rotations_and_restarts_gives_every_line_once_and_in_order() {
                         );
                     }
                     fs::write(logs.path("app.log"), "").unwrap();
+                    logs.append("app.log", "");
                 }
                 2 => runner.restart().unwrap(),
                 3 => read += &news(&runner).replace('|', ""),
