@@ -157,7 +157,7 @@ impl ComponentContext for RunContext {
     }
 
     fn redact(&self, text: &str) -> String {
-        self.configuration.redactor.text(&text)
+        self.configuration.redactor.text(text)
     }
 
     fn advanced_rules(&self) -> Option<Rules> {
