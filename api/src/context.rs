@@ -193,6 +193,9 @@ pub trait ProcessContext: ComponentContext {
     /// enough to ask for each request.
     fn back_pressure(&self) -> Option<String>;
 
+    /// Whether another component feeds the processor. Even then, a trigger may find no FlowFile.
+    fn is_fed(&self) -> bool;
+
     /// Has the processor left alone for its yield duration.
     fn yield_now(&self);
 

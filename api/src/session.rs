@@ -89,7 +89,7 @@ pub trait ProcessSession: Send {
         self.read_range(flowfile, 0..flowfile.size())
     }
 
-    /// Streams a part of the content.
+    /// Streams a part of the content. The FlowFile may also be one that the processor holds.
     fn read_range(
         &mut self,
         flowfile: &FlowFile,

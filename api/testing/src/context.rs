@@ -152,6 +152,10 @@ impl ProcessContext for Context {
         self.node.lock().observed.yields.push(Some(duration));
     }
 
+    fn is_fed(&self) -> bool {
+        self.node.lock().conditions.is_fed
+    }
+
     fn wake_at(&self, time: Millis) {
         let alarm = &mut self.node.lock().observed.alarm;
         *alarm = Some(alarm.map_or(time, |earlier| earlier.min(time)));

@@ -20,6 +20,8 @@ pub struct Conditions {
     pub full_at: usize,
     /// A processor holds too much once it holds more FlowFiles than this.
     pub most_held: usize,
+    /// Whether the processor is told that another component feeds it.
+    pub is_fed: bool,
     /// While set, commits succeed but do not become durable.
     pub hold_syncs: bool,
     /// While set, commits fail.
@@ -36,6 +38,7 @@ impl Default for Conditions {
             back_pressure: None,
             full_at: 10_000,
             most_held: 100_000,
+            is_fed: true,
             hold_syncs: false,
             fail_commits: false,
             fail_reads: false,

@@ -226,7 +226,9 @@ impl ProcessSession for Session {
         flowfile: &FlowFile,
         range: Range<u64>,
     ) -> Result<Box<dyn BufRead + Send>, ProcessError> {
-        self.held(flowfile)?;
+        if !self.context.node.lock().held.contains_key(&flowfile.id) {
+            self.held(flowfile)?;
+        }
         let node = self.context.node.lock();
         let content = Cursor::new(node.content(flowfile.content_part(range)?).to_vec());
         // Small blocks, so that a processor that takes the first for the whole is found out.

@@ -193,6 +193,10 @@ impl ProcessContext for RunContext {
         self.run.yield_for(duration);
     }
 
+    fn is_fed(&self) -> bool {
+        self.run.wiring().is_fed
+    }
+
     fn wake_at(&self, time: Millis) {
         self.run.alarm.fetch_min(time, Relaxed);
         self.run.wake();

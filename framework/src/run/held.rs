@@ -40,6 +40,10 @@ impl Run {
         }
     }
 
+    pub(crate) fn is_holding(&self, flowfile: &FlowFile) -> bool {
+        self.held.lock().by_id.get(&flowfile.id).is_some_and(|(held, ..)| held == flowfile)
+    }
+
     pub(crate) fn stop_holding(&self, id: u64) -> Option<Taken> {
         let mut held = self.held.lock();
         let (flowfile, receipt, connection) = held.by_id.remove(&id)?;

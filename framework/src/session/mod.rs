@@ -297,7 +297,11 @@ impl ProcessSession for Session {
         range: Range<u64>,
     ) -> Result<Box<dyn BufRead + Send>, ProcessError> {
         let mut work = self.work()?;
-        work.find(flowfile)?;
+        if let Err(unknown) = work.find(flowfile)
+            && !self.run.is_holding(flowfile)
+        {
+            return Err(unknown);
+        }
         let Some(range) = flowfile.content_part(range)? else {
             return Ok(Box::new(std::io::empty()));
         };

@@ -76,7 +76,17 @@ impl DatePattern {
     /// Reads a time as `toDate` does: in any case, with or without leading zeros, and with missing
     /// fields taken from 1970-01-01 00:00. `zone` applies unless the text names its own.
     pub fn parse(&self, text: &str, zone: &Zone) -> Result<SystemTime, DateError> {
-        let moment = self.parse_moment(text, zone, Strictness::Forgiving)?;
+        self.parse_as(text, zone, Strictness::Forgiving)
+    }
+
+    /// Like [`parse`](Self::parse), but refuses a day or time that does not exist, such as
+    /// February 30, instead of taking the nearest. A missing year is 1972, which has February 29.
+    pub fn parse_exact(&self, text: &str, zone: &Zone) -> Result<SystemTime, DateError> {
+        self.parse_as(text, zone, Strictness::Exact)
+    }
+
+    fn parse_as(&self, text: &str, zone: &Zone, how: Strictness) -> Result<SystemTime, DateError> {
+        let moment = self.parse_moment(text, zone, how)?;
         let shift =
             if moment.is_negative() { SystemTime::checked_sub } else { SystemTime::checked_add };
         shift(&UNIX_EPOCH, moment.unsigned_abs()).ok_or(DateError::OutOfRange)

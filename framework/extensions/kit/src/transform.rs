@@ -25,6 +25,8 @@ pub enum Route<'a> {
     To(&'a str),
     /// To the place that it had in its queue.
     Back,
+    /// Out of the flow.
+    Nowhere,
 }
 
 /// The work of a processor on one FlowFile. The engine may commit many of these together.
@@ -83,6 +85,7 @@ impl<T: Transform> Processor for OneAtATime<T> {
         match self.transform.apply(session, &mut flowfile) {
             Ok(Route::To(relationship)) => session.transfer(flowfile, relationship),
             Ok(Route::Back) => session.put_back(flowfile),
+            Ok(Route::Nowhere) => session.remove(flowfile),
             Err(cause) if !is_input_fault(&cause) => Err(cause),
             Err(cause) if !self.can_fail => try_later(&*self.context, session, flowfile, cause),
             Err(cause) => {
