@@ -1,0 +1,227 @@
+//! Splitting text into rows and fields.
+//!
+//! The `csv` crate is not used because it reads a quote that is never closed as one long field,
+//! drops the backslashes of `"C:\temp"`, and has no separator of more than one byte.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::dialect::Dialect;
+use crate::limits::MOST_FIELDS;
+use crate::window::{Stop, Window};
+use crate::{Place, RecordError};
+
+#[derive(Clone, Copy)]
+struct Cell {
+    start: usize,
+    end: usize,
+    is_quoted: bool,
+    has_escapes: bool,
+}
+
+/// The rows of a file, without blank ones and comments.
+pub(super) struct Rows {
+    window: Window,
+    dialect: Arc<Dialect>,
+    cells: Vec<Cell>,
+}
+
+pub(super) struct Row<'a> {
+    text: &'a str,
+    cells: &'a [Cell],
+    dialect: &'a Dialect,
+}
+
+impl<'a> Row<'a> {
+    pub(super) fn len(&self) -> usize {
+        self.cells.len()
+    }
+
+    #[inline]
+    pub(super) fn text(&self, column: usize) -> Cow<'a, str> {
+        let cell = self.cells[column];
+        let raw = &self.text[cell.start..cell.end];
+        let raw = if self.dialect.trims { raw.trim_ascii() } else { raw };
+        if cell.has_escapes {
+            self.dialect.unescape(raw, cell.is_quoted).into()
+        } else {
+            raw.into()
+        }
+    }
+
+    /// A field's text, unless it stands for null.
+    #[inline]
+    pub(super) fn value(&self, column: usize) -> Option<Cow<'a, str>> {
+        let text = self.text(column);
+        let is_null = |null: &crate::Text| !self.cells[column].is_quoted && *null == *text;
+        (!text.is_empty() && !self.dialect.null.as_ref().is_some_and(is_null)).then_some(text)
+    }
+
+    pub(super) fn is_quoted(&self, column: usize) -> bool {
+        self.cells[column].is_quoted
+    }
+
+    /// How many fields there are up to the last that is not empty.
+    pub(super) fn filled(&self) -> usize {
+        (0..self.len()).rfind(|column| !self.text(*column).is_empty()).map_or(0, |last| last + 1)
+    }
+
+    fn is_blank(&self) -> bool {
+        let is_empty = |cell: &Cell| self.text[cell.start..cell.end].trim_ascii().is_empty();
+        self.cells.iter().all(|cell| !cell.is_quoted && is_empty(cell))
+    }
+}
+
+impl Rows {
+    pub(super) fn new(window: Window, dialect: Arc<Dialect>) -> Self {
+        Self { window, dialect, cells: Vec::with_capacity(32) }
+    }
+
+    pub(super) fn place(&self) -> Place {
+        self.window.place()
+    }
+
+    /// Gives the next row to `take`, or `None` at the end.
+    #[inline]
+    pub(super) fn next<T>(
+        &mut self,
+        take: impl FnOnce(&Row<'_>) -> Result<T, String>,
+    ) -> Result<Option<T>, RecordError> {
+        loop {
+            let (text, is_last) = self.window.rest();
+            if text.is_empty() && is_last {
+                return Ok(None);
+            }
+            let splitter = Splitter { text: text.as_bytes(), is_last, dialect: &self.dialect };
+            match splitter.row(&mut self.cells) {
+                Ok(length) => {
+                    let row = Row { text, cells: &self.cells, dialect: &self.dialect };
+                    if row.is_blank() {
+                        self.window.advance(0, length);
+                        continue;
+                    }
+                    let taken = take(&row);
+                    self.window.advance(0, length);
+                    return taken.map(Some).map_err(|it| RecordError::Invalid(it).at(self.place()));
+                }
+                Err(stop) => self.window.resume(stop)?,
+            }
+        }
+    }
+}
+
+struct Splitter<'a> {
+    text: &'a [u8],
+    is_last: bool,
+    dialect: &'a Dialect,
+}
+
+impl Splitter<'_> {
+    /// Finds the fields of the first row, and returns its length.
+    #[inline]
+    fn row(&self, cells: &mut Vec<Cell>) -> Result<usize, Stop> {
+        let (text, dialect, mut at) = (self.text, self.dialect, 0);
+        cells.clear();
+        if dialect.comment.is_some() && text.first() == dialect.comment.as_ref() {
+            return self.line_end(memchr::memchr2(b'\r', b'\n', text).unwrap_or(text.len()));
+        }
+        loop {
+            let first = if dialect.trims { self.after_spaces(at) } else { at };
+            let cell;
+            (cell, at) = match text.get(first) == Some(&dialect.quote) {
+                true => self.quoted(first)?,
+                false => self.plain(at),
+            };
+            cells.push(cell);
+            match text.get(at) {
+                None | Some(b'\r' | b'\n') => return self.line_end(at),
+                _ if cells.len() >= MOST_FIELDS => {
+                    return Err(Stop::at(0, format!("the row has more than {MOST_FIELDS} fields")));
+                }
+                _ if self.is_separator(at) => at += dialect.separator.len(),
+                _ if !self.is_last && text.len() - at < dialect.separator.len() => {
+                    return Err(Stop::More);
+                }
+                _ => return Err(self.quote_fault(first, cell, "is followed by more text")),
+            }
+        }
+    }
+
+    #[inline]
+    fn is_separator(&self, at: usize) -> bool {
+        match self.dialect.separator.as_bytes() {
+            [byte] => self.text[at] == *byte,
+            separator => self.text[at..].starts_with(separator),
+        }
+    }
+
+    #[inline]
+    fn after_spaces(&self, mut at: usize) -> usize {
+        while self.text.get(at) == Some(&b' ') && !self.is_separator(at) {
+            at += 1;
+        }
+        at
+    }
+
+    #[inline]
+    fn line_end(&self, at: usize) -> Result<usize, Stop> {
+        match self.text[at..] {
+            [] if !self.is_last => Err(Stop::More),
+            [] => Ok(at),
+            [b'\r', b'\n', ..] => Ok(at + 2),
+            _ => Ok(at + 1),
+        }
+    }
+
+    #[inline]
+    fn plain(&self, start: usize) -> (Cell, usize) {
+        let (text, dialect) = (self.text, self.dialect);
+        let (mut end, mut has_escapes) = (start, false);
+        loop {
+            let is_special = |byte: &u8| dialect.is_special[usize::from(*byte)];
+            end = text[end..].iter().position(is_special).map_or(text.len(), |found| end + found);
+            match text.get(end) {
+                None | Some(b'\r' | b'\n') => break,
+                _ if self.is_separator(end) => break,
+                Some(&byte) if Some(byte) == dialect.escape => {
+                    has_escapes = true;
+                    end += 1 + dialect.escaped(&text[end + 1..], false);
+                }
+                _ => end += 1,
+            }
+        }
+        (Cell { start, end, is_quoted: false, has_escapes }, end)
+    }
+
+    fn quoted(&self, opening: usize) -> Result<(Cell, usize), Stop> {
+        let (text, quote) = (self.text, self.dialect.quote);
+        let escape = self.dialect.escape.unwrap_or(quote);
+        let start = opening + 1;
+        let mut cell = Cell { start, end: start, is_quoted: true, has_escapes: false };
+        while let Some(found) = memchr::memchr2(quote, escape, &text[cell.end..]) {
+            cell.end += found;
+            let rest = &text[cell.end + 1..];
+            if text[cell.end] == quote && rest.first() != Some(&quote) {
+                return Ok((cell, self.after_spaces(cell.end + 1)));
+            }
+            cell.has_escapes = true;
+            cell.end += 1 + self.dialect.escaped(rest, true);
+        }
+        cell.end = text.len();
+        Err(if self.is_last {
+            self.quote_fault(opening, cell, "is never closed")
+        } else {
+            Stop::More
+        })
+    }
+
+    fn quote_fault(&self, opening: usize, cell: Cell, what: &str) -> Stop {
+        let is_escaped_quote =
+            |pair: &[u8]| Some(pair[0]) == self.dialect.escape && pair[1] == self.dialect.quote;
+        let hint = match self.text[cell.start..cell.end].windows(2).any(is_escaped_quote) {
+            true => "if the file has no escapes, set 'Escape Character' to an empty string",
+            false => "check its quotes and 'Value Separator'",
+        };
+        Stop::at(opening, format!("a field in quotes {what}; {hint}"))
+    }
+}

@@ -1,0 +1,247 @@
+use std::sync::Arc;
+
+use stoplog_api::PropertyKind::OneOf;
+use stoplog_api::{
+    DynamicProperties, FlowFile, ProcessError, ProcessSession, ProcessorDescriptor,
+    PropertyDescriptor as Property, PropertyValue, Subject,
+};
+use stoplog_kit::{Context, Route, Transform};
+
+use super::edit::{Editor, Replacement};
+use super::{Output, READER, Records, WRITER, success_or_failure};
+use crate::error::Quoted;
+use crate::path::{Location, RecordPath, Scope};
+use crate::splice::{Escaping, splice};
+use crate::{DataType, Field, Formats, Record, RecordError, Schema, Value};
+
+const BY_PATH: &str = "record-path-value";
+const STRATEGY: Property = Property::new(
+    "Replacement Value Strategy",
+    OneOf(&["literal-value", BY_PATH]),
+    "Whether the added properties' values are text or RecordPaths.",
+)
+.default("literal-value")
+.formerly(&["replacement-value-strategy"]);
+
+pub(crate) fn descriptor() -> ProcessorDescriptor {
+    let mut descriptor = UpdateRecord::describe(
+        "org.apache.nifi.processors.standard.UpdateRecord",
+        "Sets or adds fields in each record.",
+        &[READER, WRITER, STRATEGY],
+        success_or_failure,
+    );
+    descriptor.properties.dynamic = Some(DynamicProperties::new(
+        "The name is a RecordPath, and the value replaces what it selects. Text can use \
+         `field.name`, `field.value`, `field.type` and `record.index`.",
+    ));
+    descriptor
+}
+
+struct Update {
+    name: String,
+    target: RecordPath,
+    value: Arc<dyn PropertyValue>,
+    /// The value, if it is a RecordPath that is the same for all FlowFiles.
+    source: Option<RecordPath>,
+}
+
+struct UpdateRecord {
+    records: Records,
+    updates: Vec<Update>,
+    is_by_path: bool,
+    editor: Editor,
+}
+
+/// The schema for all the records of a FlowFile, as far as they have been seen.
+#[derive(Default)]
+struct Common {
+    schema: Option<Arc<Schema>>,
+    /// Some of the schemas that it is known to hold.
+    held: Vec<Arc<Schema>>,
+}
+
+impl Common {
+    /// Says whether it had to grow to hold `other`.
+    fn add(&mut self, other: &Arc<Schema>) -> bool {
+        let schema = self.schema.get_or_insert_with(|| other.clone());
+        if Arc::ptr_eq(schema, other) || self.held.iter().any(|held| Arc::ptr_eq(held, other)) {
+            return false;
+        }
+        self.held.truncate(15);
+        self.held.insert(0, other.clone());
+        let merged = Schema::merge(schema, other);
+        let has_grown = merged != *schema;
+        if has_grown {
+            *schema = merged;
+        }
+        has_grown
+    }
+}
+
+impl UpdateRecord {
+    fn literal(
+        value: &dyn PropertyValue,
+        (flowfile, index): (&FlowFile, &str),
+        scope: Scope<'_, '_>,
+    ) -> Result<Replacement, RecordError> {
+        if let Some(constant) = value.constant() {
+            return Ok(Replacement::Literal(constant.into()));
+        }
+        let old = scope.get(scope.here);
+        let text = match old {
+            // An expression that does not use them can still replace them.
+            Value::Bytes(bytes) => String::from_utf8_lossy(bytes).into(),
+            _ => Formats::NONE.text(old)?,
+        };
+        let values = [
+            ("field.value", &*text),
+            ("field.name", scope.name(scope.here)),
+            ("field.type", type_name(scope)),
+            ("record.index", index),
+        ];
+        let subject = Subject { values: &values, ..Subject::of(flowfile) };
+        Ok(Replacement::Literal(value.evaluate_in(subject)?.into()))
+    }
+
+    fn update(
+        &self,
+        (update, source): (&Update, Option<&RecordPath>),
+        about: (&FlowFile, &str),
+        root: &mut Value,
+    ) -> Result<(), RecordError> {
+        let targets = Scope { root, here: &Location::default() }.select(&update.target)?;
+        for here in &targets {
+            let scope = Scope { root, here };
+            let replacement = match source {
+                Some(source) => Replacement::Value(scope.value(source)?.into_owned()),
+                None => Self::literal(&*update.value, about, scope)?,
+            };
+            self.editor.set((root, &DataType::Null), (&here.positions, here.absent), replacement);
+        }
+        Ok(())
+    }
+
+    /// Updates every record. Returns no output if a later record needs a wider schema than the
+    /// first had; `common` then holds them all.
+    fn pass(
+        &self,
+        session: &mut dyn ProcessSession,
+        (flowfile, schema): (&FlowFile, &Arc<Schema>),
+        sources: &[Option<RecordPath>],
+        common: &mut Common,
+    ) -> Result<Option<Output>, RecordError> {
+        let mut reader = self.records.reader.open_in(session, flowfile, schema)?;
+        let (mut record, mut output, mut is_too_narrow) =
+            (Record::new(schema.clone()), None, false);
+        let (mut index, mut digits) = (0_u64, itoa::Buffer::new());
+        while reader.read(&mut record)? {
+            index += 1;
+            let (mut root, about) = (Value::Record(record), (flowfile, digits.format(index)));
+            for (update, source) in self.updates.iter().zip(sources) {
+                let applied = self.update(
+                    (update, source.as_ref().or(update.source.as_ref())),
+                    about,
+                    &mut root,
+                );
+                applied.map_err(|error| error.at(Quoted(&update.name)).at(reader.place()))?;
+            }
+            record = into_record(root).map_err(|error| error.at(reader.place()))?;
+            is_too_narrow |= common.add(&record.schema);
+            let Some(common) = common.schema.as_ref().filter(|_| !is_too_narrow) else { continue };
+            let output = match &mut output {
+                Some(output) => output,
+                none => none.insert(self.records.output(session, flowfile, common)?),
+            };
+            output.write(&mut record).map_err(|error| error.at(reader.place()))?;
+        }
+        match output {
+            _ if is_too_narrow => Ok(None),
+            None => self.records.output(session, flowfile, schema).map(Some),
+            written => Ok(written),
+        }
+    }
+
+    fn rewrite(
+        &self,
+        session: &mut dyn ProcessSession,
+        flowfile: &FlowFile,
+    ) -> Result<Output, RecordError> {
+        let varying = |update: &Update| -> Result<_, RecordError> {
+            let is_varying = self.is_by_path && update.source.is_none();
+            let text = is_varying.then(|| splice(&*update.value, flowfile, Escaping::Backslash));
+            Ok(text.transpose()?.map(|text| text.parse()).transpose()?)
+        };
+        let sources = self.updates.iter().map(varying).collect::<Result<Vec<_>, _>>()?;
+        let (schema, mut common) =
+            (self.records.reader.schema_in(session, flowfile)?, Common::default());
+        // A third pass is for expressions that give other types each time.
+        for _ in 0..3 {
+            if let Some(output) = self.pass(session, (flowfile, &schema), &sources, &mut common)? {
+                return Ok(output);
+            }
+        }
+        Err("the updates give other types each time".to_owned().into())
+    }
+}
+
+fn into_record(root: Value) -> Result<Record, RecordError> {
+    match root {
+        Value::Record(record) => Ok(record),
+        Value::Map(entries) => {
+            let fields = entries.iter().map(|(name, value)| Field::new(name, &value.data_type()));
+            let schema = Arc::new(Schema::new(fields.collect()));
+            Ok(Record { schema, values: entries.into_iter().map(|(_, value)| value).collect() })
+        }
+        other => Err(format!("a record cannot be replaced by {}", other.data_type()).into()),
+    }
+}
+
+/// NiFi's name for the type of the field that is being replaced.
+fn type_name(scope: Scope<'_, '_>) -> &'static str {
+    let declared = scope.here.positions.split_last().and_then(|(at, above)| {
+        match scope.get(&Location { positions: above.into(), absent: scope.here.absent }) {
+            Value::Record(record) => record.schema.fields().get(*at as usize),
+            _ => None,
+        }
+    });
+    match (declared, scope.get(scope.here)) {
+        (Some(field), _) => field.data_type.name(),
+        (None, Value::Null | Value::Missing) => DataType::String.name(),
+        (None, value) => value.data_type().name(),
+    }
+}
+
+impl Transform for UpdateRecord {
+    fn start(context: &Context) -> Result<Self, ProcessError> {
+        let is_by_path = context.is(STRATEGY.name, BY_PATH);
+        let mut updates = Vec::new();
+        for (name, value) in context.dynamic_properties() {
+            let refuse = |cause: String| ProcessError::property(&name, cause);
+            let target @ RecordPath::Steps { .. } = name.parse().map_err(refuse)? else {
+                return Err(refuse("its name must be a path, such as /total".to_owned()));
+            };
+            let source = value.constant().filter(|_| is_by_path).map(str::parse);
+            updates.push(Update {
+                target,
+                source: source.transpose().map_err(refuse)?,
+                value,
+                name,
+            });
+        }
+        if updates.is_empty() {
+            return Err(ProcessError::Failed(
+                "add a property whose name is a RecordPath".to_owned(),
+            ));
+        }
+        Ok(Self { records: Records::of(context)?, updates, is_by_path, editor: Editor::default() })
+    }
+
+    fn apply(
+        &self,
+        session: &mut dyn ProcessSession,
+        flowfile: &mut FlowFile,
+    ) -> Result<Route<'_>, ProcessError> {
+        let output = self.rewrite(session, flowfile);
+        self.records.replace_content(session, flowfile, output)
+    }
+}

@@ -1,0 +1,91 @@
+//! Turning a query as NiFi takes it into one that SQLite answers in the same way.
+
+use super::table::NAME as TABLE;
+
+pub(super) struct Query<'a> {
+    pub(super) sql: String,
+    /// Its words, and its names without their quotes.
+    names: Vec<&'a str>,
+}
+
+fn first_token(sql: &str) -> &str {
+    let is_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
+    let through = |skip: usize, end: &str| sql[skip..].find(end).map(|at| skip + at + end.len());
+    let length = match sql.as_bytes() {
+        [b'\'' | b'"' | b'`', ..] => through(1, &sql[..1]),
+        [b'-', b'-', ..] => through(2, "\n"),
+        [b'/', b'*', ..] => through(2, "*/"),
+        _ if sql.starts_with(is_word) => sql.find(|c| !is_word(c)),
+        _ => sql.chars().next().map(char::len_utf8),
+    };
+    &sql[..length.unwrap_or(sql.len())]
+}
+
+fn is_blank(token: &str) -> bool {
+    token.trim().is_empty() || token.starts_with("--") || token.starts_with("/*")
+}
+
+impl<'a> Query<'a> {
+    pub(super) fn new(mut rest: &'a str) -> Result<Self, String> {
+        let mut tokens = Vec::new();
+        while !rest.is_empty() {
+            let token = first_token(rest);
+            tokens.push(token);
+            rest = &rest[token.len()..];
+        }
+        let next = |after: usize| (after..tokens.len()).find(|at| !is_blank(tokens[*at]));
+        let is = |at: Option<usize>, word: &str| {
+            at.is_some_and(|at| tokens[at].eq_ignore_ascii_case(word))
+        };
+        // The records can be read once, so SQLite must keep them for a query that needs them again.
+        let is_table = |at: &usize| {
+            tokens[*at].trim_matches(['"', '`']).eq_ignore_ascii_case("FLOWFILE")
+                && !is(next(at + 1), ".")
+        };
+        let is_reused = is(next(0), "WITH") || (0..tokens.len()).filter(is_table).count() > 1;
+        let kept = if is_reused { "MATERIALIZED " } else { "" };
+        let table = format!("FLOWFILE AS {kept}(SELECT * FROM {TABLE})");
+        let first = next(0);
+        let second = first.and_then(|first| next(first + 1));
+        let (mut sql, start) = match (first, second) {
+            (_, Some(at)) if is(first, "WITH") && is(second, "RECURSIVE") => {
+                (format!("WITH RECURSIVE {table},"), at + 1)
+            }
+            (Some(at), _) if is(first, "WITH") => (format!("WITH {table},"), at + 1),
+            _ if is(first, "SELECT") || is(first, "VALUES") => (format!("WITH {table} "), 0),
+            _ => return Err("a query must begin with SELECT or WITH".to_owned()),
+        };
+        // For each open parenthesis, whether it is a CAST's, and whether its type has begun.
+        let (mut open, mut is_cast_next) = (Vec::new(), false);
+        for (at, &token) in tokens.iter().enumerate().skip(start) {
+            let following = next(at + 1).map_or("", |at| tokens[at]);
+            let is = |word: &str| is(Some(at), word);
+            match (token, open.last_mut()) {
+                ("(", _) => {
+                    open.push((std::mem::take(&mut is_cast_next), false));
+                    sql.push('(');
+                }
+                (")", _) => sql += if open.pop() == Some((true, true)) { "')" } else { ")" },
+                // SQLite's own CAST makes 0 of text that is no number, and 2024 of a date.
+                _ if is("CAST") && following == "(" => {
+                    is_cast_next = true;
+                    sql += super::functions::CAST;
+                }
+                (_, Some((true, has_type @ false))) if is("AS") => {
+                    *has_type = true;
+                    sql += ", '";
+                }
+                // Dates are text here.
+                _ if following.starts_with('\'')
+                    && ["DATE", "TIME", "TIMESTAMP"].into_iter().any(is) => {}
+                _ => sql += token,
+            }
+        }
+        Ok(Self { sql, names: tokens.into_iter().map(|it| it.trim_matches(['"', '`'])).collect() })
+    }
+
+    /// Whether the query gives a column this name, where SQLite would use an expression's text.
+    pub(super) fn has_name(&self, name: &str) -> bool {
+        self.names.contains(&name) && !name.starts_with(|c: char| c.is_ascii_digit() || c == '\'')
+    }
+}
