@@ -13,6 +13,8 @@ mod parameters;
 mod place;
 mod provenance;
 mod queue;
+#[cfg(all(feature = "http", feature = "record"))]
+mod records;
 mod remote_flow;
 mod repo;
 mod run;

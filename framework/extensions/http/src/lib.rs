@@ -1,4 +1,5 @@
-//! Stoplog's HTTP processors, under NiFi's names: ListenHTTP.
+//! Stoplog's HTTP processors, under NiFi's names: ListenHTTP, InvokeHTTP, HandleHttpRequest and
+//! HandleHttpResponse, with the SSL context services, which other crates can use as [`SslContext`].
 //!
 //! ```
 //! use std::io::{Read, Write};
@@ -20,17 +21,26 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod headers;
+mod invoke;
 mod listen;
+mod tls;
 
 pub use listen::ListenLimits;
 use stoplog_api::ExtensionRegistry;
+pub use tls::{ClientCertificates, SslContext};
 
-/// Adds this crate's processors.
+/// Adds this crate's processors and services.
 pub fn register(registry: &mut ExtensionRegistry) {
     register_with(registry, ListenLimits::default());
 }
 
-/// Like [`register`], with other limits for each ListenHTTP.
+/// Like [`register`], with other limits for each ListenHTTP and HandleHttpRequest.
 pub fn register_with(registry: &mut ExtensionRegistry, limits: ListenLimits) {
+    registry.add_processor(invoke::descriptor());
     registry.add_processor(listen::descriptor(limits));
+    registry.add_processor(listen::exchange::request::descriptor(limits));
+    registry.add_processor(listen::exchange::response::descriptor());
+    registry.add_service(listen::exchange::map::descriptor());
+    tls::descriptors().into_iter().for_each(|service| registry.add_service(service));
 }

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -14,10 +15,11 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{interval_at, sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 use tower_service::Service;
 
 use super::intake::{Intake, Phase};
@@ -25,16 +27,23 @@ use super::limits::{MOST_HEADERS, SMALL_BODY};
 use super::refusal::Refusal;
 use super::settings::HEAD_SIZE;
 use super::wire::{Peer, Wire};
+use crate::tls::Names;
 
 /// How often a connection looks at its clock, and how long it may idle while others wait.
 const TICK: Duration = Duration::from_millis(500);
 /// A refused sender that is silent for this long has nothing more under way.
 const LINGER_SILENCE: Duration = Duration::from_secs(2);
 
+/// A connection, with or without TLS.
+trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}
+
 /// One listening socket's share of the listener.
 pub(super) struct Port {
     pub(super) intake: Arc<Intake>,
     pub(super) router: Router,
+    pub(super) tls: Option<TlsAcceptor>,
     /// Whether a connection is waiting for a place.
     pub(super) is_crowded: AtomicBool,
 }
@@ -55,10 +64,10 @@ impl Port {
             self.is_crowded.store(places.available_permits() == 0, Relaxed);
             let place = places.clone().acquire_owned().await;
             self.is_crowded.store(false, Relaxed);
-            let (port, peer) = (self.clone(), Peer::new(address.ip().to_canonical().to_string()));
+            let port = self.clone();
             tokio::spawn(async move {
-                // An error here is the sender's having gone away.
-                let _ = port.serve(stream, Arc::new(peer)).await;
+                // An error here is the sender's having gone away, or having failed at TLS.
+                let _ = port.greet(stream, address).await;
                 drop(place);
             });
         }
@@ -69,8 +78,45 @@ impl Port {
             || waited >= TICK && self.is_crowded.load(Relaxed)
     }
 
-    async fn serve(&self, mut stream: TcpStream, peer: Arc<Peer>) -> io::Result<()> {
+    async fn greet(&self, stream: TcpStream, address: SocketAddr) -> io::Result<()> {
         stream.set_nodelay(true)?;
+        let peer = Peer::new(address.ip().to_canonical().to_string(), stream.local_addr()?);
+        match &self.tls {
+            None => self.serve(stream, Arc::new(peer)).await,
+            // Boxed, so that a plain connection does not carry its size.
+            Some(tls) => Box::pin(self.serve_securely(tls, stream, peer)).await,
+        }
+    }
+
+    async fn serve_securely(
+        &self,
+        tls: &TlsAcceptor,
+        stream: TcpStream,
+        mut peer: Peer,
+    ) -> io::Result<()> {
+        let (mut handshake, start) = (tls.accept(stream).into_fallible(), Instant::now());
+        let mut stream = loop {
+            match timeout(TICK, &mut handshake).await {
+                Ok(Ok(stream)) => break stream,
+                Ok(Err((cause, mut stream))) => {
+                    if cause.kind() == io::ErrorKind::InvalidData {
+                        self.intake.log_fault(&format!("TLS with {} failed: {cause}", peer.host));
+                    }
+                    // So that the sender gets the alert that says why.
+                    stream.shutdown().await?;
+                    return self.discard(&mut stream, |_| false).await;
+                }
+                Err(_) if self.has_waited_enough(start.elapsed()) => return Ok(()),
+                Err(_) if *self.intake.phase.borrow() != Phase::Serving => return Ok(()),
+                Err(_) => {}
+            }
+        };
+        peer.certificate = Names::of(stream.get_ref().1.peer_certificates(), ", ");
+        self.serve(&mut stream, Arc::new(peer)).await?;
+        timeout(LINGER_SILENCE, stream.shutdown()).await?
+    }
+
+    async fn serve(&self, mut stream: impl Stream, peer: Arc<Peer>) -> io::Result<()> {
         let ending = self.converse(&mut stream, &peer).await;
         let (head, is_head_too_large, was_refused) = {
             let mut exchange = peer.exchange.lock();
@@ -96,14 +142,14 @@ impl Port {
             return Ok(());
         }
         // Closing a socket with unread bytes resets it, and the sender would lose the answer.
-        stream.shutdown().await?;
+        timeout(LINGER_SILENCE, stream.shutdown()).await??;
         self.discard(&mut stream, |_| false).await
     }
 
     /// Serves requests until hyper is done; `None` if the next one does not come in time.
     async fn converse(
         &self,
-        stream: &mut TcpStream,
+        stream: &mut impl Stream,
         peer: &Arc<Peer>,
     ) -> Option<hyper::Result<()>> {
         let service = service_fn(|mut request: Request<Incoming>| {
@@ -148,7 +194,7 @@ impl Port {
     }
 
     /// Reads on to the end of the head, so as to name its size.
-    async fn head_too_large(&self, stream: &mut TcpStream, start: &[u8]) -> Refusal {
+    async fn head_too_large(&self, stream: &mut impl Stream, start: &[u8]) -> Refusal {
         let (mut size, mut tail) = (0_u64, [0; 3]);
         let is_end = |tail: &[u8; 3]| matches!(tail, b"\n\r\n" | [_, b'\n', b'\n']);
         let mut finds_end = |bytes: &[u8]| {
@@ -170,7 +216,7 @@ impl Port {
 
     async fn discard(
         &self,
-        stream: &mut TcpStream,
+        stream: &mut impl Stream,
         mut is_enough: impl FnMut(&[u8]) -> bool,
     ) -> io::Result<()> {
         let (start, mut buffer) = (Instant::now(), vec![0; SMALL_BODY]);

@@ -20,6 +20,8 @@ const GZIPPED: HeaderName = HeaderName::from_static("flowfile-gzipped");
 pub(super) struct Envelope {
     pub(super) is_package: bool,
     pub(super) is_gzip: bool,
+    /// That of a multipart form.
+    pub(super) boundary: Option<String>,
     peer: Arc<Peer>,
     filename: Option<String>,
     headers: Vec<(String, String)>,
@@ -42,17 +44,14 @@ fn is_package(headers: &HeaderMap) -> Result<bool, Refusal> {
     let value = headers.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
     let media_type = value.split(|byte| *byte == b';').next().unwrap_or_default().trim_ascii();
     let is = |name: &str| media_type.eq_ignore_ascii_case(name.as_bytes());
-    let reason = if is("multipart/form-data") {
-        "multipart forms are not supported; post each file as the whole body of a request"
-    } else if ["application/flowfile", "application/flowfile-v1", "application/flowfile-v2"]
+    if ["application/flowfile", "application/flowfile-v1", "application/flowfile-v2"]
         .into_iter()
         .any(is)
     {
-        "of NiFi's packages, only application/flowfile-v3 is supported"
-    } else {
-        return Ok(is(package::MEDIA_TYPE));
-    };
-    Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, reason))
+        let reason = "of NiFi's packages, only application/flowfile-v3 is supported";
+        return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, reason));
+    }
+    Ok(is(package::MEDIA_TYPE))
 }
 
 /// The attribute's name, if the header is wanted. It is spelt as it was sent, unless only its
@@ -78,11 +77,18 @@ impl Envelope {
         peer: Arc<Peer>,
         headers: &HeaderMap,
     ) -> Result<Self, Refusal> {
+        if !intake.settings.authorizes(peer.certificate.as_ref()) {
+            return Err(Refusal::new(
+                StatusCode::FORBIDDEN,
+                "the sender has no authorized certificate",
+            ));
+        }
         let filename = headers.get(FILENAME).filter(|name| !name.is_empty());
         let mut envelope = Self {
             is_package: is_package(headers)?,
             is_gzip: says(headers, CONTENT_ENCODING, &["gzip", "x-gzip"])
                 || says(headers, GZIPPED, &["true"]),
+            boundary: super::multipart::boundary(headers)?,
             filename: filename
                 .map(|name| text(FlowFile::FILENAME, name))
                 .transpose()?
@@ -111,10 +117,11 @@ impl Envelope {
 
     /// The attributes that hold over any in a package.
     fn attributes<'a>(&'a self, intake: &'a Intake) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let certificate = self.peer.certificate.as_ref();
         let own = [
-            ("restlistener.remote.issuer.dn", "none"),
+            ("restlistener.remote.issuer.dn", certificate.map_or("none", |it| &it.issuer)),
             ("restlistener.remote.source.host", &self.peer.host),
-            ("restlistener.remote.user.dn", "none"),
+            ("restlistener.remote.user.dn", certificate.map_or("none", |it| &it.subject)),
             ("restlistener.request.uri", &intake.settings.path),
         ];
         let headers = self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));

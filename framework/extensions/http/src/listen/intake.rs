@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
 use super::limits::{ListenLimits, UNPACKERS};
 use super::refusal::Refusal;
-use super::settings::{Settings, THREADS};
+use super::settings::Settings;
 
 /// A failing disk fails every request, and the log need not say so for each.
 const BETWEEN_FAULTS: Duration = Duration::from_secs(1);
@@ -69,8 +69,11 @@ impl Intake {
     ) -> Self {
         Self {
             phase: watch::Sender::new(Phase::Serving),
-            uploads: Lane::new(settings.threads, &format!("uploads at once ({THREADS})")),
-            packages: Lane::new(limits.packages, "long packages at once"),
+            uploads: Lane::new(
+                settings.threads,
+                &format!("uploads at once ({})", settings.threads_property),
+            ),
+            packages: Lane::new(limits.packages, "long packages or forms at once"),
             heavy_packages: Lane::new(limits.heavy_packages, "packages with very large attributes"),
             unpackers: Lane::new(UNPACKERS, "bodies being unpacked"),
             last_fault: Mutex::new(None),

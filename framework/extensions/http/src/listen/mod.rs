@@ -7,8 +7,10 @@ mod body;
 mod committer;
 mod connection;
 mod envelope;
+pub(crate) mod exchange;
 mod intake;
 mod limits;
+mod multipart;
 mod refusal;
 mod routes;
 mod settings;
@@ -20,7 +22,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, bounded};
+use axum::Router;
+use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::Mutex;
 use stoplog_api::{
     Activation, ProcessContext, ProcessError, ProcessSession, Processor, ProcessorDescriptor,
@@ -28,6 +31,7 @@ use stoplog_api::{
 };
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
+use tokio_rustls::TlsAcceptor;
 
 use self::connection::Port;
 use self::intake::{Intake, Phase};
@@ -53,16 +57,43 @@ pub(crate) fn descriptor(limits: ListenLimits) -> ProcessorDescriptor {
         serial: false,
         routes: false,
         start: Arc::new(move |context| {
-            Ok(Box::new(ListenHttp(Mutex::new(Some(Server::start(context, limits)?)))))
+            let settings = Settings::read(&*context)?;
+            Listener::start(context, settings, limits, take_posts)
         }),
     }
 }
 
-struct ListenHttp(Mutex<Option<Server>>);
+/// What answers on the port, and on that for health checks.
+type Routers = (Router, Option<Router>);
 
-impl Processor for ListenHttp {
+fn take_posts(intake: &Arc<Intake>, running: Sender<()>) -> io::Result<Routers> {
+    let (committer, commit) = committer::new(intake.clone(), intake.limits.connections);
+    std::thread::Builder::new().name(format!("{THREAD_NAME}-commit")).spawn(move || {
+        commit();
+        drop(running);
+    })?;
+    let routes = Arc::new(Routes { intake: intake.clone(), committer });
+    Ok((routes.router(true), Some(routes.router(false))))
+}
+
+/// ListenHTTP or HandleHttpRequest.
+struct Listener(Mutex<Option<Server>>);
+
+impl Listener {
+    /// What `serve` sets up drops the sender when it has no more to do, which a stop waits for.
+    fn start(
+        context: Arc<dyn ProcessContext>,
+        settings: Settings,
+        limits: ListenLimits,
+        serve: impl FnOnce(&Arc<Intake>, Sender<()>) -> io::Result<Routers>,
+    ) -> Result<Box<dyn Processor>, ProcessError> {
+        Ok(Box::new(Self(Mutex::new(Some(Server::start(context, settings, limits, serve)?)))))
+    }
+}
+
+impl Processor for Listener {
     fn on_trigger(&self, _: &mut dyn ProcessSession) -> Result<(), ProcessError> {
-        Err(ProcessError::Misuse("ListenHTTP runs on requests and is not triggered".to_owned()))
+        Err(ProcessError::Misuse("a listener runs on requests and is not triggered".to_owned()))
     }
 
     fn on_stop(&self) {
@@ -74,7 +105,7 @@ impl Processor for ListenHttp {
 struct Server {
     runtime: Option<Runtime>,
     intake: Arc<Intake>,
-    /// Disconnects when the committer ends, which is after the last connection has.
+    /// Disconnects after the last connection has ended, and the committer with it.
     finished: Receiver<()>,
 }
 
@@ -92,8 +123,12 @@ fn bind(host: &str, port: u16, property: &str) -> Result<(TcpListener, SocketAdd
 }
 
 impl Server {
-    fn start(context: Arc<dyn ProcessContext>, limits: ListenLimits) -> Result<Self, ProcessError> {
-        let settings = Settings::read(&*context)?;
+    fn start(
+        context: Arc<dyn ProcessContext>,
+        settings: Settings,
+        limits: ListenLimits,
+        serve: impl FnOnce(&Arc<Intake>, Sender<()>) -> io::Result<Routers>,
+    ) -> Result<Self, ProcessError> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads((cores / 2).clamp(1, 4))
@@ -102,33 +137,41 @@ impl Server {
             .enable_all()
             .build()?;
         let entered = runtime.enter();
-        let host = context.listen_host();
+        let (host, scheme) =
+            (settings.host.as_deref().unwrap_or(context.listen_host()), settings.scheme());
         let (listener, address) = bind(host, settings.port, PORT)?;
         let health = settings.health_port.map(|port| bind(host, port, HEALTH_PORT)).transpose()?;
-        let url = format!("http://{address}{}", settings.path);
+        let url = format!("{scheme}://{address}{}", settings.path);
         let intake = Arc::new(Intake::new(context, settings, limits, url));
 
-        let (committer, commit) = committer::new(intake.clone(), limits.connections);
         let (running, finished) = bounded(0);
-        std::thread::Builder::new().name(format!("{THREAD_NAME}-commit")).spawn(move || {
-            commit();
-            drop(running);
-        })?;
-        let routes = Arc::new(Routes { intake: intake.clone(), committer });
-        open(&routes, listener, true, limits.connections);
+        let (router, health_router) = serve(&intake, running)?;
+        open(&intake, (listener, router), intake.settings.tls.clone(), limits.connections);
         intake.context.announce(&intake.url);
-        if let Some((listener, address)) = health {
-            open(&routes, listener, false, HEALTH_CHECK_CONNECTIONS);
-            intake.context.announce(&format!("http://{address}{}", intake.settings.health_path()));
+        if let Some(((listener, address), router)) = health.zip(health_router) {
+            open(
+                &intake,
+                (listener, router),
+                intake.settings.health_tls.clone(),
+                HEALTH_CHECK_CONNECTIONS,
+            );
+            intake
+                .context
+                .announce(&format!("{scheme}://{address}{}", intake.settings.health_path()));
         }
         drop(entered);
         Ok(Self { runtime: Some(runtime), intake, finished })
     }
 }
 
-fn open(routes: &Arc<Routes>, listener: TcpListener, takes_posts: bool, connections: usize) {
-    let (intake, router) = (routes.intake.clone(), routes.router(takes_posts));
-    let port = Arc::new(Port { intake: intake.clone(), router, is_crowded: false.into() });
+fn open(
+    intake: &Arc<Intake>,
+    (listener, router): (TcpListener, Router),
+    tls: Option<TlsAcceptor>,
+    connections: usize,
+) {
+    let intake = intake.clone();
+    let port = Arc::new(Port { intake: intake.clone(), router, tls, is_crowded: false.into() });
     tokio::spawn(async move {
         tokio::select! {
             () = port.accept(listener, connections) => {}

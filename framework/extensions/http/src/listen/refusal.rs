@@ -5,10 +5,12 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind};
 
 use axum::http::StatusCode;
-use axum::http::header::{HeaderValue, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{CONNECTION, HeaderValue, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
 use axum::response::{IntoResponse, Response};
 use stoplog_api::package::{PackageError, PackageFault};
 use stoplog_api::{ProcessError, TooLarge};
+
+use super::intake::Intake;
 
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
@@ -49,6 +51,18 @@ impl Refusal {
 
     pub(super) fn stopping() -> Self {
         Self::unavailable("the listener is stopping")
+    }
+
+    /// A connection whose body was not read cannot be kept.
+    pub(super) fn answer(self, intake: &Intake, is_body_read: bool) -> Response {
+        if let Some(fault) = &self.fault {
+            intake.log_fault(fault);
+        }
+        let mut response = self.into_response();
+        if !is_body_read {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
     }
 
     /// For an error from a process session or from a writer of content.

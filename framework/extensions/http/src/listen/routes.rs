@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::header::{CONNECTION, EXPECT};
+use axum::http::StatusCode;
+use axum::http::header::EXPECT;
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use tokio::sync::oneshot;
@@ -68,18 +68,7 @@ impl Routes {
         if body.is_known_small() && !head.headers.contains_key(EXPECT) {
             let _ = tokio::time::timeout(DISCARD_TIME, body.gather(&self.intake, |_| Ok(()))).await;
         }
-        self.refuse(refusal, body.has_ended)
-    }
-
-    fn refuse(&self, refusal: Refusal, is_body_read: bool) -> Response {
-        if let Some(fault) = &refusal.fault {
-            self.intake.log_fault(fault);
-        }
-        let mut response = refusal.into_response();
-        if !is_body_read {
-            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-        }
-        response
+        refusal.answer(&self.intake, body.has_ended)
     }
 
     /// Everything that can be decided before the body. What is permanent is said first.
@@ -108,7 +97,7 @@ impl Routes {
 
     async fn submit(&self, envelope: Envelope, body: PacedBody) -> Result<Receipt, Refusal> {
         let intake = self.intake.clone();
-        let lane = match (body.has_ended, envelope.is_package) {
+        let lane = match (body.has_ended, envelope.is_package || envelope.boundary.is_some()) {
             (true, _) if is_plain(&envelope) => {
                 let (reply, receipt) = oneshot::channel();
                 let submission = Submission { envelope, content: body.arrived, reply };
@@ -128,7 +117,7 @@ impl Routes {
 }
 
 fn is_plain(envelope: &Envelope) -> bool {
-    !envelope.is_gzip && !envelope.is_package
+    !envelope.is_gzip && !envelope.is_package && envelope.boundary.is_none()
 }
 
 async fn receive(State(routes): Shared, request: Request) -> Response {
@@ -148,6 +137,6 @@ async fn receive(State(routes): Shared, request: Request) -> Response {
     };
     match durable.await {
         Ok(()) => routes.intake.settings.return_code.into_response(),
-        Err(refusal) => routes.refuse(refusal, is_body_read),
+        Err(refusal) => refusal.answer(&routes.intake, is_body_read),
     }
 }

@@ -13,6 +13,7 @@ use super::body::BodyReader;
 use super::envelope::{Envelope, deliver};
 use super::intake::{Intake, Phase, Receipt, verdict};
 use super::limits::HEAVY_ATTRIBUTES;
+use super::multipart::Form;
 use super::refusal::Refusal;
 
 const BLOCK: usize = 64 * 1024;
@@ -30,10 +31,14 @@ pub(super) fn store(envelope: &Envelope, body: BodyReader) -> Result<Receipt, Re
         true => Box::new(BufReader::new(Inflated(MultiGzDecoder::new(body)))),
         false => Box::new(body),
     };
-    let (session, block) = (intake.context.new_session(), vec![0; BLOCK]);
-    let mut upload = Upload { intake, envelope, session, block, in_piece: 0, committed: 0 };
-    let stored = if envelope.is_package { upload.unpack(input) } else { upload.take_whole(input) };
-    stored.and_then(|()| upload.finish()).map_err(|mut refusal| {
+    let (session, filler) = (intake.context.new_session(), Filler::new(intake));
+    let mut upload = Upload { intake, envelope, session, filler, committed: 0 };
+    let stored = match &envelope.boundary {
+        Some(boundary) => upload.take_parts(Form::new(input, boundary, intake.settings.form_size)),
+        None if envelope.is_package => upload.unpack(input),
+        None => upload.take_whole(input),
+    };
+    stored.and_then(|()| commit(&mut *upload.session)).map_err(|mut refusal| {
         if let count @ 1.. = upload.committed {
             refusal.message += &format!("; the package's first {count} FlowFiles were taken in");
         }
@@ -45,9 +50,7 @@ struct Upload<'a> {
     intake: &'a Intake,
     envelope: &'a Envelope,
     session: Box<dyn ProcessSession>,
-    block: Vec<u8>,
-    /// Content since the last look at back pressure.
-    in_piece: u64,
+    filler: Filler<'a>,
     /// FlowFiles in earlier commits.
     committed: u64,
 }
@@ -56,6 +59,15 @@ impl Upload<'_> {
     fn take_whole(&mut self, mut input: impl Read) -> Result<(), Refusal> {
         let flowfile = self.envelope.create(self.intake, &mut *self.session, Vec::new())?;
         self.fill(flowfile, &mut input)
+    }
+
+    fn take_parts(&mut self, form: Form<impl Read>) -> Result<(), Refusal> {
+        let Self { intake, envelope, session, filler, .. } = self;
+        let parts = form.flowfiles(&mut **session, |session, content| {
+            let flowfile = envelope.create(intake, session, Vec::new())?;
+            filler.fill(session, flowfile, content)
+        })?;
+        Ok(parts.into_iter().try_for_each(|part| deliver(intake, &mut **session, part))?)
     }
 
     fn unpack(&mut self, input: impl Read) -> Result<(), Refusal> {
@@ -69,7 +81,7 @@ impl Upload<'_> {
             {
                 self.session.commit()?;
                 (self.committed, uncommitted) = (count, 0);
-                self.await_room()?;
+                self.filler.await_room()?;
             }
             let size = record.size;
             let created = self.envelope.create(intake, &mut *self.session, record.attributes);
@@ -95,8 +107,32 @@ impl Upload<'_> {
         }
     }
 
-    fn fill(&mut self, mut flowfile: FlowFile, content: &mut impl Read) -> Result<(), Refusal> {
-        let (mut writer, mut size) = (self.session.new_content()?, 0);
+    fn fill(&mut self, flowfile: FlowFile, content: &mut impl Read) -> Result<(), Refusal> {
+        let flowfile = self.filler.fill(&mut *self.session, flowfile, content)?;
+        Ok(deliver(self.intake, &mut *self.session, flowfile)?)
+    }
+}
+
+/// Streams bodies into content, within the size limit and under back pressure.
+pub(super) struct Filler<'a> {
+    intake: &'a Intake,
+    block: Vec<u8>,
+    /// Content since the last look at back pressure.
+    in_piece: u64,
+}
+
+impl<'a> Filler<'a> {
+    pub(super) fn new(intake: &'a Intake) -> Self {
+        Self { intake, block: vec![0; BLOCK], in_piece: 0 }
+    }
+
+    pub(super) fn fill(
+        &mut self,
+        session: &mut dyn ProcessSession,
+        mut flowfile: FlowFile,
+        content: &mut dyn Read,
+    ) -> Result<FlowFile, Refusal> {
+        let (mut writer, mut size) = (session.new_content()?, 0);
         while let count @ 1.. = content.read(&mut self.block).map_err(Refusal::not_read)? {
             size += count as u64;
             self.intake.sizes().check(&flowfile.attributes, size)?;
@@ -106,8 +142,8 @@ impl Upload<'_> {
             self.in_piece += count as u64;
             writer.write_all(&self.block[..count]).map_err(|cause| Refusal::not_stored(&cause))?;
         }
-        self.session.set_content(&mut flowfile, writer.finish()?)?;
-        Ok(deliver(self.intake, &mut *self.session, flowfile)?)
+        session.set_content(&mut flowfile, writer.finish()?)?;
+        Ok(flowfile)
     }
 
     /// A sender that is merely faster than the flow is slowed down, not made to start again.
@@ -125,13 +161,13 @@ impl Upload<'_> {
         }
         Err(Refusal::stopping())
     }
+}
 
-    fn finish(&mut self) -> Result<Receipt, Refusal> {
-        let (reply, receipt) = oneshot::channel();
-        self.session.on_durable(Box::new(move |durable| drop(reply.send(verdict(durable)))));
-        self.session.commit()?;
-        Ok(receipt)
-    }
+pub(super) fn commit(session: &mut dyn ProcessSession) -> Result<Receipt, Refusal> {
+    let (reply, receipt) = oneshot::channel();
+    session.on_durable(Box::new(move |durable| drop(reply.send(verdict(durable)))));
+    session.commit()?;
+    Ok(receipt)
 }
 
 /// Tells the decoder's own errors from those of the body beneath it.

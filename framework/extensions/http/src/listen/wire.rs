@@ -2,17 +2,22 @@
 //! the answer to an oversized head say anything.
 
 use std::io;
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
+
+use crate::tls::Names;
 
 /// The other end of one connection.
 pub(super) struct Peer {
     pub(super) host: String,
+    /// The address that it has reached.
+    pub(super) local: SocketAddr,
+    pub(super) certificate: Option<Names>,
     pub(super) exchange: Mutex<Exchange>,
 }
 
@@ -27,11 +32,11 @@ pub(super) struct Exchange {
 }
 
 impl Peer {
-    pub(super) fn new(host: String) -> Self {
+    pub(super) fn new(host: String, local: SocketAddr) -> Self {
         let (awaited_since, head) = (Some(Instant::now()), Vec::new());
         let exchange =
             Exchange { awaited_since, head, is_head_too_large: false, was_refused: false };
-        Self { host, exchange: Mutex::new(exchange) }
+        Self { host, local, certificate: None, exchange: Mutex::new(exchange) }
     }
 
     pub(super) fn begin_request(&self) {
@@ -44,6 +49,11 @@ impl Peer {
         (exchange.awaited_since, exchange.was_refused) = (Some(Instant::now()), was_refused);
     }
 
+    /// A long answer is still being taken, so the connection is not idle.
+    pub(super) fn note_progress(&self) {
+        self.exchange.lock().awaited_since.iter_mut().for_each(|since| *since = Instant::now());
+    }
+
     /// How long the next request has been awaited.
     pub(super) fn silence(&self) -> Option<Duration> {
         self.exchange.lock().awaited_since.map(|since| since.elapsed())
@@ -51,21 +61,17 @@ impl Peer {
 
     /// A header's name as it was sent. A pipelined request may have been read too early for that.
     pub(super) fn spelling(&self, lower: &str) -> String {
-        let exchange = self.exchange.lock();
-        let lines = exchange.head.split(|byte| *byte == b'\n');
-        let mut names = lines.filter_map(|line| line.get(..=lower.len())?.strip_suffix(b":"));
-        let sent = names.find(|name| name.eq_ignore_ascii_case(lower.as_bytes()));
-        sent.and_then(|name| str::from_utf8(name).ok()).unwrap_or(lower).to_owned()
+        crate::headers::spelling(&self.exchange.lock().head, lower).to_owned()
     }
 }
 
-pub(super) struct Wire<'a> {
-    pub(super) stream: Pin<&'a mut TcpStream>,
+pub(super) struct Wire<'a, S> {
+    pub(super) stream: Pin<&'a mut S>,
     pub(super) peer: &'a Peer,
     pub(super) head_size: usize,
 }
 
-impl AsyncRead for Wire<'_> {
+impl<S: AsyncRead> AsyncRead for Wire<'_, S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -91,7 +97,7 @@ impl AsyncRead for Wire<'_> {
     }
 }
 
-impl AsyncWrite for Wire<'_> {
+impl<S: AsyncWrite> AsyncWrite for Wire<'_, S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -1,11 +1,15 @@
-//! ListenHTTP in a test runner, with a client on a plain socket.
+//! The HTTP processors in test runners, with clients and servers on plain loopback sockets.
 #![allow(clippy::unwrap_used)]
 
 mod client;
+mod exchange;
+mod forms;
+mod invoke;
 mod packages;
 mod posts;
 mod senders;
 mod sizes;
+mod tls;
 
 use std::io::Write;
 use std::ops::Deref;
@@ -15,7 +19,7 @@ use client::{Answer, Client};
 use stoplog_api::package::PackageWriter;
 use stoplog_api::{ExtensionRegistry, ProcessError, SizeLimits};
 use stoplog_http::ListenLimits;
-use stoplog_testing::TestRunner;
+use stoplog_testing::{Setup, TestRunner};
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 
@@ -41,6 +45,12 @@ impl Deref for Listener {
 fn patient() -> ListenLimits {
     let long = Duration::from_secs(120);
     ListenLimits { sender_timeout: long, patience: long, ..ListenLimits::default() }
+}
+
+fn registry() -> ExtensionRegistry {
+    let mut registry = ExtensionRegistry::default();
+    stoplog_http::register_with(&mut registry, patient());
+    registry
 }
 
 impl Listener {

@@ -147,7 +147,6 @@ fn what_would_be_stored_wrongly_is_refused_with_the_cause() {
     for body in [&b"plain text"[..], b"", &zipped[..150_000], &altered] {
         listener.post(GZIP, body).is(400, "not valid gzip");
     }
-    listener.post("Content-Type: Multipart/Form-Data; boundary=x\r\n", b"--x").is(415, "multipart");
     listener.post("Content-Type: application/flowfile-v2\r\n", b"x").is(415, "flowfile-v3");
     listener.connect().begin(CHUNKED).send("3\r\nabc\r\nzz\r\n").answer().is(400, "chunk size");
     let latin = b"POST /contentListener HTTP/1.1\r\nfilename: caf\xe9\r\n\r\n";
@@ -183,5 +182,5 @@ fn a_taken_port_or_an_odd_path_stops_the_start() {
         refusal(&taken).contains(&format!("cannot listen on {address}: Address already in use"))
     );
     assert!(refusal(&[("Base Path", "a{b}")]).contains("'{' must be percent-encoded"));
-    assert!(refusal(&[("SSL Context Service", "keys")]).contains("plain HTTP"));
+    assert!(refusal(&[("Client Authentication", "REQUIRED")]).contains("needs an SSL context"));
 }

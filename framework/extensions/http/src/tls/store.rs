@@ -1,0 +1,88 @@
+//! Files of keys and certificates. An error is a phrase that follows the file's name.
+
+use std::io::Read;
+
+use p12_keystore::{KeyStore, KeyStoreEntry, Pkcs12ImportPolicy};
+use rustls::RootCertStore;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
+use rustls::sign::CertifiedKey;
+
+use super::{CRYPTOGRAPHY, jks};
+
+const LARGEST: u64 = 4 << 20;
+pub(super) const WRONG_PASSWORD: &str = "has another password";
+
+#[derive(Default)]
+pub(super) struct Store {
+    /// The first key, and its chain.
+    pub(super) key: Option<(PrivateKeyDer<'static>, Vec<CertificateDer<'static>>)>,
+    pub(super) trusted: Vec<CertificateDer<'static>>,
+}
+
+impl Store {
+    /// Without `key_password`, a key may be left out.
+    pub(super) fn read(
+        path: &str,
+        password: &str,
+        key_password: Option<&str>,
+    ) -> Result<Self, String> {
+        let mut bytes = Vec::new();
+        let read =
+            std::fs::File::open(path).and_then(|it| it.take(LARGEST + 1).read_to_end(&mut bytes));
+        if read.map_err(|cause| format!("cannot be read: {cause}"))? as u64 > LARGEST {
+            return Err(format!("is larger than {LARGEST} bytes"));
+        }
+        if bytes.starts_with(&jks::MAGIC) {
+            jks::read(&bytes, password, key_password)
+        } else if memchr::memmem::find(&bytes, b"-----BEGIN ").is_some() {
+            Self::from_pem(stoplog_kit::without_bom(&bytes))
+        } else {
+            Self::from_pkcs12(&bytes, password)
+        }
+    }
+
+    fn from_pem(text: &[u8]) -> Result<Self, String> {
+        let trusted = CertificateDer::pem_slice_iter(text).collect::<Result<Vec<_>, _>>();
+        let trusted = trusted.map_err(|_| "is not well-formed PEM")?;
+        Ok(Self {
+            key: PrivateKeyDer::from_pem_slice(text).ok().map(|key| (key, trusted.clone())),
+            trusted,
+        })
+    }
+
+    fn from_pkcs12(bytes: &[u8], password: &str) -> Result<Self, String> {
+        let store = KeyStore::from_pkcs12(bytes, password, Pkcs12ImportPolicy::Relaxed);
+        let store = store.map_err(|cause| match cause {
+            p12_keystore::error::Error::MacError(_) => WRONG_PASSWORD.to_owned(),
+            cause => format!("is not PKCS12, JKS or PEM: {cause}"),
+        })?;
+        let der = |it: &p12_keystore::Certificate| CertificateDer::from(it.as_der().to_vec());
+        let key = store.private_key_chain().map(|(_, entry)| {
+            let key = PrivatePkcs8KeyDer::from(entry.key().as_der().to_vec());
+            (key.into(), entry.certs().iter().map(der).collect())
+        });
+        let trusted = store.entries().filter_map(|(_, entry)| match entry {
+            KeyStoreEntry::Certificate(certificate) => Some(der(certificate)),
+            KeyStoreEntry::PrivateKeyChain(entry) => entry.certs().first().map(der),
+            KeyStoreEntry::Secret(_) => None,
+        });
+        Ok(Self { key, trusted: trusted.collect() })
+    }
+
+    pub(super) fn identity(self) -> Result<CertifiedKey, String> {
+        let (key, chain) = self.key.ok_or("holds no private key, or only an encrypted PEM one")?;
+        CertifiedKey::from_der(chain, key, &CRYPTOGRAPHY).map_err(|cause| match cause {
+            rustls::Error::InconsistentKeys(_) => {
+                "does not begin with the key's certificate".to_owned()
+            }
+            cause => format!("cannot be used: {cause}"),
+        })
+    }
+
+    pub(super) fn roots(self) -> Result<RootCertStore, String> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(self.trusted);
+        if roots.is_empty() { Err("holds no certificate".to_owned()) } else { Ok(roots) }
+    }
+}

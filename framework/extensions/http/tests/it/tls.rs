@@ -1,0 +1,158 @@
+//! The files in `tests/data` were packed by OpenSSL and keytool, and are valid from 2020 to 2120.
+//! `ca` has signed `server` and `client`, and is in both truststores; `other-ca` has signed `stranger`.
+
+use crate::invoke::{assert_failure, invoke, invoker};
+use crate::*;
+
+fn enable(
+    setup: &mut Setup,
+    name: &str,
+    [keystore, truststore]: [&str; 2],
+    more: Pairs,
+) -> Result<(), ProcessError> {
+    let path = |file: &str| {
+        if file.is_empty() {
+            String::new()
+        } else {
+            format!("{}/tests/data/{file}", env!("CARGO_MANIFEST_DIR"))
+        }
+    };
+    let (keystore, truststore) = (path(keystore), path(truststore));
+    let files = [("Keystore Filename", &*keystore), ("Truststore Filename", &truststore)];
+    let passwords = [
+        ("Keystore Password", "secret"),
+        ("Truststore Password", "secret"),
+        ("key-password", "second"),
+    ];
+    setup.enable(
+        name,
+        registry().service("StandardRestrictedSSLContextService").unwrap(),
+        &[&files, &passwords[..], more].concat(),
+    )
+}
+
+fn setup() -> Setup {
+    let mut setup = Setup::default();
+    for (name, files) in [
+        ("server", ["server.p12", "trust.p12"]),
+        ("client", ["client.jks", "trust.jks"]),
+        ("anonymous", ["", "trust.jks"]),
+        ("stranger", ["stranger.pem", "trust.jks"]),
+        ("wary", ["", "other-ca.pem"]),
+    ] {
+        enable(&mut setup, name, files, &[]).unwrap();
+    }
+    setup
+}
+
+fn listen(setup: &Setup, properties: Pairs) -> Result<TestRunner, ProcessError> {
+    let properties =
+        [&[("Listening Port", "0"), ("SSL Context Service", "server")], properties].concat();
+    setup.start(registry().processor("ListenHTTP").unwrap(), &properties)
+}
+
+fn post(setup: &Setup, url: &str, service: &str) -> (&'static str, stoplog_testing::Output) {
+    invoke(
+        &invoker(setup, url, &[("HTTP Method", "POST"), ("SSL Context Service", service)]),
+        &[],
+        b"data",
+    )
+}
+
+#[test]
+fn with_a_truststore_only_a_trusted_sender_may_post() {
+    let setup = setup();
+    let listener = listen(&setup, &[("health-check-port", "0")]).unwrap();
+    let [url, health] = &listener.observed().urls[..] else { panic!() };
+    assert_eq!(["anonymous", "stranger"].map(|sender| post(&setup, url, sender).0), ["Failure"; 2]);
+    assert_failure(post(&setup, url, "wary"), "SSLHandshakeException", "UnknownIssuer");
+    assert_eq!(post(&setup, &url.replace("https", "http"), "client").0, "Failure");
+    assert!(listener.take("success").is_empty());
+
+    let (runner, content) = (
+        invoker(&setup, url, &[("HTTP Method", "POST"), ("SSL Context Service", "client")]),
+        noise(1 << 20),
+    );
+    assert_eq!(invoke(&runner, &[], &content).0, "Original");
+    assert_eq!(
+        runner.take("Response")[0].attribute("invokehttp.remote.dn"),
+        Some("CN=server,O=Example")
+    );
+    let received = listener.take("success").remove(0);
+    assert!(received.content == content);
+    assert_eq!(
+        received.attribute("restlistener.remote.user.dn"),
+        Some(r#"CN=client, O="Example, Inc.""#)
+    );
+    assert_eq!(received.attribute("restlistener.remote.issuer.dn"), Some("CN=ca, O=Example"));
+    assert_eq!(
+        invoke(&invoker(&setup, health, &[("SSL Context Service", "anonymous")]), &[], b"").0,
+        "Original"
+    );
+}
+
+#[test]
+fn a_dn_pattern_turns_away_other_names_and_senders_without_one() {
+    let setup = setup();
+    for (properties, expected) in [
+        (&[("client-authentication", "WANT")][..], ["200", "200"]),
+        (
+            &[("client-authentication", "WANT"), ("Authorized DN Pattern", "CN=client,.*")],
+            ["200", "403"],
+        ),
+        (
+            &[("client-authentication", "WANT"), ("authorized-issuer-dn-pattern", "CN=else")],
+            ["403", "403"],
+        ),
+    ] {
+        let listener = listen(&setup, properties).unwrap();
+        let answers = ["client", "anonymous"]
+            .map(|sender| post(&setup, &listener.observed().urls[0], sender).1);
+        assert_eq!(
+            answers.each_ref().map(|it| it.attribute("invokehttp.status.code").unwrap()),
+            expected
+        );
+    }
+    assert!(
+        listen(
+            &setup,
+            &[("client-authentication", "NONE"), ("Authorized DN Pattern", "CN=client")]
+        )
+        .is_err()
+    );
+}
+
+#[test]
+fn a_servers_name_is_checked() {
+    let setup = setup();
+    let listener =
+        listen(&setup, &[("SSL Context Service", "client"), ("client-authentication", "NONE")])
+            .unwrap();
+    assert_failure(
+        post(&setup, &listener.observed().urls[0], "anonymous"),
+        "SSLHandshakeException",
+        "not valid for name",
+    );
+}
+
+#[test]
+fn a_store_that_cannot_be_used_is_refused_with_the_cause() {
+    for (files, more, cause) in [
+        (
+            ["server.p12", ""],
+            &[("Keystore Password", "wrong")][..],
+            "server.p12 has another password",
+        ),
+        (["client.jks", ""], &[("Keystore Password", "wrong")], "client.jks has another password"),
+        (["client.jks", ""], &[("key-password", "wrong")], "has another 'Key Password'"),
+        (["trust.jks", ""], &[], "holds no private key"),
+        (["", "absent.jks"], &[], "absent.jks cannot be read"),
+        (["", "../it/main.rs"], &[], "is not PKCS12, JKS or PEM"),
+        (["", ""], &[], "a keystore or a truststore is needed"),
+    ] {
+        let found = enable(&mut Setup::default(), "tls", files, more).unwrap_err().to_string();
+        assert!(found.contains(cause) && !found.contains("wrong"), "{found}");
+    }
+    let found = listen(&setup(), &[("SSL Context Service", "anonymous")]).err().unwrap();
+    assert!(found.to_string().contains("a server needs a keystore"));
+}
