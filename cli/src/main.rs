@@ -9,6 +9,10 @@ mod health;
 mod node_args;
 mod provenance;
 mod queue;
+#[cfg(test)]
+#[cfg(all(feature = "archive", feature = "http", feature = "json"))]
+#[cfg(all(feature = "record", feature = "standard", feature = "text"))]
+mod reference;
 mod repo;
 mod run;
 mod screen;
@@ -73,6 +77,8 @@ fn extensions() -> ExtensionRegistry {
     stoplog_json::register(&mut registry);
     #[cfg(feature = "archive")]
     stoplog_archive::register(&mut registry);
+    #[cfg(feature = "record")]
+    stoplog_record::register(&mut registry);
     #[cfg(feature = "http")]
     stoplog_http::register(&mut registry);
     registry

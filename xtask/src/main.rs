@@ -39,6 +39,8 @@ enum Task {
     },
     /// Round-trip every flow in a folder, load every properties file, and say what would run
     Corpus { directory: PathBuf },
+    /// Write docs/processors and docs/flow.schema.json from the processors' descriptors
+    Docs,
     /// Write the fixture of the stored formats, or fuzz their decoders; without arguments, says how
     Formats { arguments: Vec<String> },
     /// Cut the power of simulated nodes and kill real ones; `-- --help` lists the options
@@ -57,6 +59,7 @@ fn main() -> Result<()> {
         Task::Bench { arguments } => bench::run(&arguments),
         Task::Flow { arguments } => flow(&arguments),
         Task::Corpus { directory } => corpus(&directory),
+        Task::Docs => docs(),
         // Not a release build, as overflow checks are part of what fuzzing looks for.
         Task::Formats { arguments } => {
             run(cargo("run --package stoplog-scenarios --bin formats --").args(arguments))
@@ -80,6 +83,13 @@ fn lint() -> Result<()> {
     run(&mut cargo("clippy --workspace --all-targets --all-features -- -D warnings"))?;
     run(cargo("doc --workspace --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     bench::lint()
+}
+
+/// The tests that compare these pages with the program write them when asked to.
+fn docs() -> Result<()> {
+    let mut tests =
+        cargo("test --package stoplog --all-features --tests -- in_the_manual_is_the_programs");
+    run(tests.env("UPDATE_EXPECT", "1"))
 }
 
 /// Runs in the caller's directory, and ends with the command's own exit code.
