@@ -12,6 +12,9 @@ use super::{KB, MB};
 
 /// A sender whose sink is well keeps this many items ahead of it, however slow the machine is.
 const AHEAD: u64 = 4;
+/// How many of its items fail into the shared funnel. They count toward its share, so their number
+/// must not depend on how long the other flows take to get stuck.
+const FAILURES: u64 = 6;
 
 #[derive(Clone, Copy)]
 struct Outage {
@@ -114,7 +117,8 @@ impl Outage {
                 !is_well() || index < site.outlets.taken(&sink) + AHEAD
             });
             let number = number(flow, index);
-            let bad = if self.shares_funnel && index.is_multiple_of(200) { &sink } else { "no" };
+            let is_bad = self.shares_funnel && index.is_multiple_of(200) && index / 200 < FAILURES;
+            let bad = if is_bad { &sink } else { "no" };
             let headers =
                 format!("bad: {bad}\r\npadding: {}\r\n", Item::padding(number, self.padding));
             let answer = sender.post_item(number, self.content, &headers);
