@@ -159,7 +159,7 @@ fn b3_two_workers_serve_ten_busy_processors_and_leave_a_penalized_one_asleep() {
     send_penalized("Long");
     eventually("all ten progress", || busy.iter().all(|name| rig.processor(name).created > 50));
     assert!(rig.processor("Out").waiting.unwrap().starts_with("all its input is penalized, for"));
-    assert_eq!(*triggers.lock(), []);
+    assert!(triggers.lock().is_empty());
 
     let sent = Instant::now();
     send_penalized("Short");
