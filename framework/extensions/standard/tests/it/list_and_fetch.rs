@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use stoplog_api::Transit;
 use stoplog_storage::MetadataChange;
-use stoplog_storage::sim::SimDisk;
+use stoplog_storage::sim::{SimDisk, Survival, Verdict};
 use stoplog_testing::{Setup, TestRunner};
 
 use crate::{Pairs, descriptor, files, noise, put, values};
@@ -175,4 +175,30 @@ fn a_move_follows_the_conflict_strategy_also_to_another_volume() {
         assert_eq!(moved("Keep Existing"), "0 /done/a.txt=old");
         assert_eq!(moved("Fail"), "1 /done/a.txt=old /in/a.txt=new");
     }
+}
+
+#[test]
+fn a_move_to_another_volume_survives_a_power_cut_and_needs_each_of_its_syncs() {
+    let survives_without = |line: Option<u32>| {
+        let (sim, (note, lines)) = (SimDisk::new(1), std::sync::mpsc::channel());
+        sim.mount("/done", 1 << 20);
+        put(&sim, "/in/a.txt", b"new");
+        sim.set_hook(move |operation| {
+            let own = operation.caller.filter(|place| place.file().ends_with("fetch_file.rs"));
+            let Some(own) = own else { return Verdict::Proceed };
+            note.send(own.line()).unwrap();
+            if Some(own.line()) == line { Verdict::Ignore } else { Verdict::Proceed }
+        });
+        let moving =
+            [("Completion Strategy", "Move File"), ("Move Destination Directory", "/done")];
+        fetch(&sim, &moving).process(FILE, "");
+        // The removal of the original may reach its disk at any time.
+        sim.disk().sync_directory(Path::new("/in")).unwrap();
+        let left = sim.image(Survival::Nothing);
+        let is_whole = files(&left) == ["/done/a.txt"] && left.read("/done/a.txt") == b"new";
+        (is_whole, Vec::from_iter(lines.try_iter()))
+    };
+    let (is_whole, lines) = survives_without(None);
+    let without_each = Vec::from_iter(lines.into_iter().map(|line| survives_without(Some(line)).0));
+    assert_eq!((is_whole, without_each), (true, vec![false; 2]));
 }
