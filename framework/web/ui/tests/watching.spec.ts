@@ -48,6 +48,8 @@ test("the orphans of a removed connection raise an alert, and are requeued", asy
   await node.run(flow);
   await logIn(page, node);
   await expect(card(page, "Make → Park")).toContainText("5 queued");
+  // While it runs, the source may add a batch to the connection that is being replaced.
+  await node.call("PUT", "/flow/process-groups/root", { state: "STOPPED" });
   const flowContents = { ...flow, connections: flow.connections.map((it) => ({ ...it, identifier: "new" })) };
   await node.call("PUT", "/flow/definition?allowOrphans=true", { flowContents });
   await expect(page.getByRole("link", { name: "1 alert" })).toBeVisible();
