@@ -1,5 +1,7 @@
 //! Gives MiNiFi's `config.yml`, of any version and either agent, the field names of NiFi's JSON.
 
+use std::collections::HashSet;
+
 use stoplog_api::{ExtensionRegistry, TimePeriod};
 
 use crate::diagnostics::{Report, Severity};
@@ -55,6 +57,15 @@ const LISTS: &[(&str, &str)] = &[
     ("Process Groups", "processGroups"),
     ("Remote Process Groups", REMOTE_GROUPS),
     ("Remote Processing Groups", REMOTE_GROUPS),
+];
+
+/// InvokeHTTP's relationships in the C++ agent, and in NiFi.
+const HTTP_RELATIONSHIPS: [(&str, &str); 5] = [
+    ("success", "Original"),
+    ("response", "Response"),
+    ("retry", "Retry"),
+    ("no retry", "No Retry"),
+    ("failure", "Failure"),
 ];
 
 /// The sections that configure the agent, not its flow.
@@ -142,6 +153,30 @@ fn component(node: &mut Node<'_>, list: &str, registry: &ExtensionRegistry) {
     lists.dedup();
     for list in lists {
         node.list_mut(list).iter_mut().for_each(|child| component(child, list, registry));
+    }
+    rename_relationships(node);
+}
+
+fn rename_relationships(group: &mut Node<'_>) {
+    let rename = |names: &mut [Node<'_>]| {
+        for name in names {
+            let known = HTTP_RELATIONSHIPS.iter().find(|(theirs, _)| name.as_str() == Some(theirs));
+            known.into_iter().for_each(|(_, ours)| *name = Node::string(name.span, *ours));
+        }
+    };
+    let mut callers = HashSet::new();
+    for processor in group.list_mut("processors") {
+        if processor.str("type").map(ExtensionRegistry::short_name) == Some("InvokeHTTP") {
+            let ends = ["identifier", "name"].into_iter().filter_map(|field| processor.str(field));
+            callers.extend(ends.map(str::to_owned));
+            rename(processor.list_mut("autoTerminatedRelationships"));
+        }
+    }
+    for connection in group.list_mut("connections") {
+        let source = connection.get("source").and_then(|end| end.str("id").or(end.as_str()));
+        if source.is_some_and(|source| callers.contains(source)) {
+            rename(connection.list_mut("selectedRelationships"));
+        }
     }
 }
 

@@ -109,7 +109,9 @@ impl<'n> Reader<'_, 'n> {
     fn expand_type(&self, component: &mut Component, place: &Place<'_>) {
         let kind = component.kind();
         let Some((name, type_name)) = name_and_type(component) else { return };
-        if let Some(full) = full_type_name(kind, type_name, self.registry) {
+        // A full name that the type once had stays, as the NiFi that wrote it knows no other.
+        let is_short = ExtensionRegistry::short_name(type_name) == type_name;
+        if let Some(full) = full_type_name(kind, type_name, self.registry).filter(|_| is_short) {
             full.clone_into(type_name);
         }
         if place.get("name").is_none() {
