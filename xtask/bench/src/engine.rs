@@ -204,6 +204,7 @@ pub fn registry() -> ExtensionRegistry {
     stoplog_text::register(&mut registry);
     stoplog_json::register(&mut registry);
     stoplog_archive::register(&mut registry);
+    stoplog_record::register(&mut registry);
     stoplog_http::register(&mut registry);
     add(&mut registry, "Make", Activation::Generate, make());
     add(&mut registry, "Read", Activation::Input, |session| consume(session, true));

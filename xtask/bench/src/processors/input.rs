@@ -8,6 +8,8 @@ use fastrand::Rng;
 pub enum Input {
     /// Rows of CSV.
     Lines,
+    /// Those after a header.
+    Table,
     /// `{"rows":[…]}`.
     Json,
     /// A tar of files of lines.
@@ -49,6 +51,10 @@ impl Input {
         };
         match self {
             Self::Lines => rows(size, &mut output)?,
+            Self::Table => {
+                output.write_all(b"id,name,level,state,time,note\n")?;
+                rows(size, &mut output)?;
+            }
             Self::Json => {
                 output.write_all(br#"{"rows":["#)?;
                 rows(size, &mut output)?;

@@ -19,6 +19,7 @@ use self::input::Input;
 use crate::data::{self, Size};
 use crate::engine::{self, FLOWFILES, WARM_UP, processor};
 use crate::harness::{Benchmark, Contender, Sample, Verdict, megabytes, peak_rss};
+use crate::load;
 
 const SMALL: u64 = 1024;
 const LARGE: u64 = 1 << 30;
@@ -68,7 +69,15 @@ pub fn benchmarks() -> impl Iterator<Item = Benchmark> {
         pipeline(),
         Contender::new("library", list_in_library),
     ];
+    let exchanges = vec![
+        Contender::new("Stoplog", exchange),
+        pipeline(),
+        Contender::new("library", |_| {
+            Ok(vec![(FLOWFILES, load::rate(&load::bare_server()?, WARM_UP, MEASURED)?)])
+        }),
+    ];
     let sources = [
+        benchmark("processors/small/HandleHttpRequest".to_owned(), FLOWFILES, exchanges),
         benchmark("processors/small/ListFile".to_owned(), FLOWFILES, listing),
         benchmark(
             "processors/large/TailFile".to_owned(),
@@ -93,11 +102,15 @@ fn start(
         session.set_content(&mut flowfile, writer.finish()?)?;
         session.transfer(flowfile, "success")
     });
-    let properties = properties.replace("#FILE", &dir.join("input").display().to_string());
+    let mut properties = properties.replace("#FILE", &dir.join("input").display().to_string());
+    if properties.contains("#URL") {
+        properties = properties.replace("#URL", &load::bare_server()?);
+    }
     let given: Vec<_> = properties.split(", ").filter_map(|pair| pair.split_once(": ")).collect();
     let ways = (registry.processor(name).context("no such type")?.relationships)(&given);
     let ways: Vec<_> = ways.into_iter().map(|way| way.name).collect();
-    let (failures, others): (Vec<_>, Vec<_>) = ways.iter().partition(|way| *way == "failure");
+    let (failures, others): (Vec<_>, Vec<_>) =
+        ways.iter().partition(|way| way.eq_ignore_ascii_case("failure"));
     let mut processors = format!(
         "{{name: Work, type: {name}, properties: {{{properties}}}}}, \
          {{name: Discard, type: Discard, autoTerminatedRelationships: [success]}}"
@@ -107,7 +120,7 @@ fn start(
     if !failures.is_empty() {
         write!(
             connections,
-            ", {{source: Work, destination: Failed, selectedRelationships: [failure]}}"
+            ", {{source: Work, destination: Failed, selectedRelationships: {failures:?}}}"
         )?;
     }
     if registry.processor("Feed").is_some() {
@@ -120,6 +133,7 @@ fn start(
     let flow = format!(
         "flowContents:\n  processors: [{processors}]\n  connections: [{connections}]\n  funnels: [{{name: Failed}}]\n  \
          controllerServices: [{{name: Server, type: MapCacheServer}}, {{name: Cache, type: MapCacheClientService}}, \
+         {{name: Rows, type: CSVReader}}, {{name: New rows, type: CSVRecordSetWriter}}, {{name: Objects, type: JsonRecordSetWriter}}, \
          {{name: Table, type: SimpleKeyValueLookupService, properties: {{a: b}}}}]\n"
     );
     let node = engine::start_with(registry, Settings::new(dir.join("data")), &flow)?;
@@ -271,4 +285,30 @@ fn list_in_library(dir: &Path) -> Result<Sample> {
     std::fs::read_dir(dir.join("input"))?
         .try_for_each(|entry| entry?.path().metadata().map(drop))?;
     Ok(vec![(FLOWFILES, LISTED_FILES as f64 / 1000.0 / began.elapsed().as_secs_f64())])
+}
+
+/// Posts that are answered with no body, on many connections.
+fn exchange(dir: &Path) -> Result<Sample> {
+    let flow = "flowContents:
+  controllerServices: [{name: Waiting, type: StandardHttpContextMap}]
+  processors:
+    - {name: Ask, type: HandleHttpRequest, properties: {Listening Port: 0, HTTP Context Map: Waiting}}
+    - {name: Empty, type: Empty}
+    - name: Answer
+      type: HandleHttpResponse
+      properties: {HTTP Status Code: 200, HTTP Context Map: Waiting}
+      autoTerminatedRelationships: [success, failure]
+  connections:
+    - {source: Ask, destination: Empty, selectedRelationships: [success]}
+    - {source: Empty, destination: Answer, selectedRelationships: [success]}
+";
+    let mut registry = engine::registry();
+    engine::add(&mut registry, "Empty", Activation::Input, |session| {
+        let Some(mut flowfile) = session.get()? else { return Ok(()) };
+        session.set_content(&mut flowfile, None)?;
+        session.transfer(flowfile, "success")
+    });
+    let node = engine::start_with(registry, Settings::new(dir), flow)?;
+    let url = processor(node, "Ask")?.urls.first().cloned().context("it does not listen")?;
+    Ok(vec![(FLOWFILES, load::rate(&url, WARM_UP, MEASURED)?), peak_rss()?])
 }
