@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender, bounded};
+use crossbeam_channel::{Receiver, Select, Sender, bounded};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::error::contain;
@@ -92,7 +92,7 @@ impl<R: Record> Shared<R> {
             let (reply, outcome) = bounded(1);
             drop(self.ask_assistant.send(Some((files, reply))));
             self.sync_companion()?;
-            outcome.recv().unwrap_or_else(|_| Err(self.stop(WalError::Closed)))?;
+            sleep_on(&outcome, None).unwrap_or_else(|| Err(self.stop(WalError::Closed)))?;
         } else {
             self.sync_companion()?;
             self.sync_journals(&files)?;
@@ -120,7 +120,7 @@ impl<R: Record> Shared<R> {
 
     /// The thread that syncs the journal while the group's leader syncs the companion.
     pub(crate) fn run_assistant(&self, errands: Receiver<Option<Errand>>) {
-        while let Ok(Some((files, reply))) = errands.recv() {
+        while let Some(Some((files, reply))) = sleep_on(&errands, None) {
             let _ = reply.send(self.sync_journals(&files));
         }
     }
@@ -168,14 +168,26 @@ impl<R: Record> Shared<R> {
                     tracing::error!("{panic}");
                 }
             }
-            match due {
-                _ if stopped => return,
-                _ if overdue => {}
-                Some(due) => drop(wake.recv_deadline(due)),
-                None => drop(wake.recv()),
+            if stopped {
+                return;
+            }
+            if !overdue {
+                sleep_on(wake, due);
             }
         }
     }
+}
+
+/// Receives by way of `Select`, which goes to sleep at once. `recv` first yields its core, and
+/// then queues behind the busy threads, where one that is woken from sleep goes ahead of them.
+fn sleep_on<T>(channel: &Receiver<T>, deadline: Option<Instant>) -> Option<T> {
+    let mut select = Select::new();
+    select.recv(channel);
+    let ready = match deadline {
+        Some(deadline) => select.select_deadline(deadline).ok()?,
+        None => select.select(),
+    };
+    ready.recv(channel).ok()
 }
 
 impl SyncState {

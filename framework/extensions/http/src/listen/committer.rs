@@ -1,9 +1,9 @@
 //! The thread that stores small requests, all that are waiting in one commit.
 
 use std::sync::Arc;
+use std::sync::mpsc::{SyncSender, sync_channel};
 
 use axum::body::Bytes;
-use crossbeam_channel::{Sender, bounded};
 use parking_lot::Mutex;
 use stoplog_api::{ProcessError, ProcessSession};
 
@@ -23,7 +23,8 @@ pub(super) struct Submission {
 /// The way to the committer, which ends when this is dropped.
 pub(super) struct Counter {
     waiting: Arc<Waiting>,
-    bell: Sender<()>,
+    /// Not crossbeam's, whose receiver yields its core before it sleeps and so wakes late.
+    bell: SyncSender<()>,
 }
 
 struct Waiting {
@@ -32,7 +33,7 @@ struct Waiting {
 }
 
 /// Wakes the committer when it is dropped, and so also if the request is given up.
-struct Ring<'a>(&'a Sender<()>);
+struct Ring<'a>(&'a SyncSender<()>);
 
 impl Drop for Ring<'_> {
     fn drop(&mut self) {
@@ -43,7 +44,7 @@ impl Drop for Ring<'_> {
 /// A counter for `most` waiting requests, and the committer's work.
 pub(super) fn new(intake: Arc<Intake>, most: usize) -> (Counter, impl FnOnce()) {
     let (waiting, (bell, rung)) =
-        (Arc::new(Waiting { submissions: Mutex::default(), most }), bounded(1));
+        (Arc::new(Waiting { submissions: Mutex::default(), most }), sync_channel(1));
     let counter = Counter { waiting: Arc::clone(&waiting), bell };
     (counter, move || {
         while rung.recv().is_ok() {
