@@ -1,9 +1,6 @@
 //! The part of a text that a parser is working on.
 
-use std::io::Read;
-
-use encoding_rs::{Encoding, UTF_8};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::{Decoder, DecoderResult, Encoding};
 
 use crate::limits::{BLOCK, RECORD_SIZE};
 use crate::{Place, RecordError, Stream};
@@ -27,16 +24,15 @@ impl Stop {
 /// A parser is given the unread text, and starts over with more if its record does not end there.
 /// The window doubles each time, so a long record costs at most twice its length.
 pub(crate) struct Window {
-    source: Box<dyn Read + Send>,
-    encoding: &'static Encoding,
-    /// Bytes that are not text yet: the start of a character, or what is not valid.
-    bytes: Vec<u8>,
+    content: Stream,
+    decoder: Decoder,
     text: String,
     /// Where the last record began.
     mark: usize,
     start: usize,
     lines_before: u64,
     is_last: bool,
+    /// Whether what follows the text is not valid in its encoding.
     is_blocked: bool,
 }
 
@@ -49,28 +45,17 @@ fn line_ends(text: &[u8], next: Option<&u8>) -> u64 {
 
 impl Window {
     /// A byte order mark overrides `encoding`.
-    pub(crate) fn new(
-        content: Stream,
-        size: u64,
-        encoding: &'static Encoding,
-    ) -> Result<Self, RecordError> {
-        let source = DecodeReaderBytesBuilder::new()
-            .encoding((encoding != UTF_8).then_some(encoding))
-            .utf8_passthru(true)
-            .bom_override(true)
-            .strip_bom(true)
-            .build_with_buffer(content, vec![0; 1024])?;
-        Ok(Self {
-            source: Box::new(source),
-            encoding,
-            bytes: Vec::with_capacity(size.min(BLOCK as u64) as usize + 32),
+    pub(crate) fn new(content: Stream, encoding: &'static Encoding) -> Self {
+        Self {
+            content,
+            decoder: encoding.new_decoder(),
             text: String::new(),
             mark: 0,
             start: 0,
             lines_before: 0,
             is_last: false,
             is_blocked: false,
-        })
+        }
     }
 
     /// The unread text, and whether the content ends with it.
@@ -101,7 +86,7 @@ impl Window {
         let (at, cause) = match stop {
             Stop::Fault(fault) => (self.start + fault.0, fault.1),
             Stop::More if self.is_blocked => {
-                let name = self.encoding.name();
+                let name = self.decoder.encoding().name();
                 (self.text.len(), format!("the text is not {name}; check its character set"))
             }
             Stop::More if self.is_last => (self.text.len(), "the text ends too soon".to_owned()),
@@ -122,25 +107,18 @@ impl Window {
         self.text.drain(..self.start - kept);
         (self.mark, self.start) = (kept, kept);
 
-        let wanted = unread.min(RECORD_SIZE.bytes() as usize - unread).max(BLOCK);
-        let is_all =
-            self.source.by_ref().take(wanted as u64).read_to_end(&mut self.bytes)? < wanted;
-        let mut text = match std::str::from_utf8(&self.bytes) {
-            Ok(text) => text,
-            Err(error) => {
-                self.is_blocked = is_all || error.error_len().is_some();
-                self.bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid())
-            }
-        };
-        // The decoder puts this in place of what it cannot read.
-        if self.encoding != UTF_8
-            && let Some((valid, _)) = text.split_once('\u{fffd}')
-        {
-            (text, self.is_blocked) = (valid, true);
+        let wanted = self.text.len() + unread.min(RECORD_SIZE.bytes() as usize - unread).max(BLOCK);
+        while self.text.len() < wanted && !self.is_last && !self.is_blocked {
+            let bytes = self.content.fill_buf()?;
+            let (bytes, is_end) = (&bytes[..bytes.len().min(BLOCK)], bytes.is_empty());
+            let room = self.decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+            self.text.reserve(room.unwrap_or(BLOCK));
+            let (result, length) =
+                self.decoder.decode_to_string_without_replacement(bytes, &mut self.text, is_end);
+            self.content.consume(length);
+            self.is_blocked = matches!(result, DecoderResult::Malformed(..));
+            self.is_last = is_end && !self.is_blocked;
         }
-        self.text.push_str(text);
-        self.bytes.drain(..text.len());
-        self.is_last = is_all && !self.is_blocked;
         Ok(())
     }
 }

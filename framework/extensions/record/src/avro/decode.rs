@@ -47,7 +47,12 @@ impl<'a> Decoder<'a> {
 
     #[inline]
     pub(super) fn take(&mut self, length: usize) -> Result<&'a [u8], String> {
-        self.rest.split_off(..length).ok_or_else(|| self.short())
+        self.rest.split_off(..length).ok_or_else(|| match length as u64 > RECORD_SIZE.bytes() {
+            true => {
+                format!("a block or value claims {length} bytes, over the limit of {RECORD_SIZE}")
+            }
+            false => self.short(),
+        })
     }
 
     #[inline]

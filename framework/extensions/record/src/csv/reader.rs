@@ -8,7 +8,7 @@ use stoplog_api::{
 };
 
 use super::dialect::{self, Dialects};
-use super::row::{Row, Rows};
+use super::row::{NO_ESCAPES, Row, Rows};
 use crate::access::{self, RecentSchemas, SchemaAccess};
 use crate::error::{Quoted, in_field};
 use crate::model::Scalars;
@@ -118,8 +118,7 @@ impl Csv {
     }
 
     fn rows(&self, flowfile: &FlowFile, content: Stream) -> Result<Rows, RecordError> {
-        let window = Window::new(content, flowfile.size(), self.encoding)?;
-        Ok(Rows::new(window, self.dialects.get(flowfile)?))
+        Ok(Rows::new(Window::new(content, self.encoding), self.dialects.get(flowfile)?))
     }
 
     /// For each column, the field that it fills.
@@ -144,7 +143,10 @@ impl Csv {
 }
 
 fn twice(name: &str) -> String {
-    format!("the header has the name {} twice", Quoted(name))
+    match name {
+        "" => "the header has two columns without a name".to_owned(),
+        _ => format!("the header has the name {} twice", Quoted(name)),
+    }
 }
 
 /// The names in a header. Separators at its end make no columns.
@@ -173,7 +175,8 @@ fn check_width(row: &Row<'_>, width: usize, model: &str) -> Result<(), String> {
     }
     let found = if row.len() > width { row.filled() } else { row.len() };
     let plural = if found == 1 { "" } else { "s" };
-    Err(format!("the row has {found} field{plural}, but the {model} has {width}"))
+    let hint = if row.has_escaped_separator() { format!("; {NO_ESCAPES}") } else { String::new() };
+    Err(format!("the row has {found} field{plural}, but the {model} has {width}{hint}"))
 }
 
 impl ReaderFactory for Csv {

@@ -1,7 +1,8 @@
 //! Splitting text into rows and fields.
 //!
-//! The `csv` crate is not used because it reads a quote that is never closed as one long field,
-//! drops the backslashes of `"C:\temp"`, and has no separator of more than one byte.
+//! The `csv` crate is not used because it reports no fault in quoting: a quote that is never closed
+//! swallows the rows after it, and `"x"y` becomes `xy`. It also drops the backslash of `"C:\temp"`,
+//! knows no escapes outside quotes and no separator of several bytes, and has no limit on a row.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -10,6 +11,9 @@ use super::dialect::Dialect;
 use crate::limits::MOST_FIELDS;
 use crate::window::{Stop, Window};
 use crate::{Place, RecordError};
+
+pub(super) const NO_ESCAPES: &str =
+    "if the file has no escapes, set 'Escape Character' to an empty string";
 
 #[derive(Clone, Copy)]
 struct Cell {
@@ -64,6 +68,12 @@ impl<'a> Row<'a> {
     /// How many fields there are up to the last that is not empty.
     pub(super) fn filled(&self) -> usize {
         (0..self.len()).rfind(|column| !self.text(*column).is_empty()).map_or(0, |last| last + 1)
+    }
+
+    pub(super) fn has_escaped_separator(&self) -> bool {
+        let holds =
+            |cell: &Cell| self.text[cell.start..cell.end].contains(&*self.dialect.separator);
+        self.cells.iter().any(|cell| !cell.is_quoted && holds(cell))
     }
 
     fn is_blank(&self) -> bool {
@@ -219,7 +229,7 @@ impl Splitter<'_> {
         let is_escaped_quote =
             |pair: &[u8]| Some(pair[0]) == self.dialect.escape && pair[1] == self.dialect.quote;
         let hint = match self.text[cell.start..cell.end].windows(2).any(is_escaped_quote) {
-            true => "if the file has no escapes, set 'Escape Character' to an empty string",
+            true => NO_ESCAPES,
             false => "check its quotes and 'Value Separator'",
         };
         Stop::at(opening, format!("a field in quotes {what}; {hint}"))

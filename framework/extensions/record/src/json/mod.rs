@@ -1,7 +1,8 @@
 //! JsonTreeReader and JsonRecordSetWriter.
 //!
-//! `serde_json` is not used because it gives a number's digits only under a feature that would
-//! change it for the whole program.
+//! `serde_json` is not used because it cannot be asked for an array's next element, only push them
+//! all into a visitor, and has no limit on a string and no comments. It also rounds long numbers,
+//! unless each level is parsed again as raw text or a feature changes it for the whole program.
 
 mod lexer;
 pub(crate) mod reader;

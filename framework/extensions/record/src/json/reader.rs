@@ -6,7 +6,7 @@ use stoplog_api::{
     ServiceDescriptor,
 };
 
-use super::lexer::{Lexer, Options};
+use super::lexer::{Lexer, Options, Token};
 use super::shape::{Inference, Members};
 use super::values::Builder;
 use crate::access::{self, RecentSchemas, SchemaAccess, text_of};
@@ -139,7 +139,7 @@ impl ReaderFactory for Json {
             }
             (Some(given), _) => Ok(given),
             (None, _) => {
-                let mut objects = Objects::new(settings, flowfile, content()?)?;
+                let mut objects = Objects::new(settings, content()?);
                 let (mut inference, mut members) =
                     (Inference::new(&settings.formats), Members::default());
                 while objects.next(|lexer| inference.object(lexer, &mut members))? {}
@@ -150,11 +150,11 @@ impl ReaderFactory for Json {
 
     fn open(
         &self,
-        flowfile: &FlowFile,
+        _: &FlowFile,
         schema: &Arc<Schema>,
         content: Stream,
     ) -> Result<Box<dyn RecordReader>, RecordError> {
-        let objects = Objects::new(&self.0, flowfile, content)?;
+        let objects = Objects::new(&self.0, content);
         Ok(Box::new(Reader { objects, settings: self.0.clone(), schema: schema.clone() }))
     }
 }
@@ -163,6 +163,8 @@ impl ReaderFactory for Json {
 enum Position {
     /// Before a value that is a record or an array of them.
     Outside,
+    /// In the text around the starting field.
+    Around,
     BeforeFirst,
     BetweenElements,
     End,
@@ -173,22 +175,50 @@ struct Objects {
     window: Window,
     options: Options,
     position: Position,
-    /// Whether only one value is read.
-    is_nested: bool,
+    starting_field: Option<crate::Text>,
+    /// The objects that are open around the starting field.
+    depth: usize,
+    /// Whether the outermost of them has had the field, and whether any has.
+    is_found: bool,
+    was_found: bool,
 }
 
 impl Objects {
-    fn new(settings: &Settings, flowfile: &FlowFile, content: Stream) -> Result<Self, RecordError> {
-        let mut objects = Self {
-            window: Window::new(content, flowfile.size(), encoding_rs::UTF_8)?,
+    fn new(settings: &Settings, content: Stream) -> Self {
+        let starting_field = settings.starting_field.as_deref().map(Into::into);
+        Self {
+            window: Window::new(content, encoding_rs::UTF_8),
             options: settings.options,
-            position: Position::Outside,
-            is_nested: settings.starting_field.is_some(),
-        };
-        if let Some(name) = &settings.starting_field {
-            while !objects.step(|lexer| Ok((lexer.at, passes_name(lexer, name)?)))? {}
+            position: if starting_field.is_some() { Position::Around } else { Position::Outside },
+            starting_field,
+            depth: 0,
+            is_found: false,
+            was_found: false,
         }
-        Ok(objects)
+    }
+
+    /// Goes on to the first starting field of a document, or to the end.
+    fn seek(&mut self) -> Result<Position, RecordError> {
+        let name = self.starting_field.clone().unwrap_or_default();
+        loop {
+            let is_open = self.depth > 0;
+            match self.step(|lexer| Ok((lexer.at, pass(lexer, &name, is_open)?)))? {
+                Passed::Opening => {
+                    self.is_found &= is_open;
+                    self.depth += 1;
+                }
+                Passed::Closing => self.depth -= 1,
+                Passed::Name if !self.is_found => {
+                    (self.is_found, self.was_found) = (true, true);
+                    return Ok(Position::Outside);
+                }
+                Passed::Name | Passed::Other => {}
+                Passed::End if self.was_found => return Ok(Position::End),
+                Passed::End => {
+                    return Err(format!("there is no starting field {}", Quoted(&name)).into());
+                }
+            }
+        }
     }
 
     /// Runs `parse` with more and more text until it is done. It returns where its record began.
@@ -215,16 +245,21 @@ impl Objects {
         &mut self,
         mut read: impl FnMut(&mut Lexer<'_>) -> Result<(), Stop>,
     ) -> Result<bool, RecordError> {
-        let after_value = if self.is_nested { Position::End } else { Position::Outside };
+        let is_nested = self.starting_field.is_some();
+        let after_value = if is_nested { Position::Around } else { Position::Outside };
         while self.position != Position::End {
-            let (position, is_nested) = (self.position, self.is_nested);
+            let position = self.position;
+            if position == Position::Around {
+                self.position = self.seek()?;
+                continue;
+            }
             let is_record;
             (self.position, is_record) = self.step(|lexer| {
                 lexer.is_first = position == Position::BeforeFirst;
                 let after = match position {
                     Position::Outside => match lexer.peek_or_end()? {
+                        None | Some(b'n') if is_nested => return Ok((0, (after_value, false))),
                         None => return Ok((0, (Position::End, false))),
-                        Some(b'n') if is_nested => return Ok((0, (Position::End, false))),
                         Some(b'[') => {
                             lexer.at += 1;
                             return Ok((0, (Position::BeforeFirst, false)));
@@ -250,20 +285,33 @@ impl Objects {
     }
 }
 
-/// Passes one token, and says whether it was this name with its colon.
-fn passes_name(lexer: &mut Lexer<'_>, name: &str) -> Result<bool, Stop> {
-    match lexer.peek_or_end()? {
-        None => return Err(lexer.fault(format!("there is no starting field {}", Quoted(name)))),
-        Some(b'{' | b'}' | b'[' | b']' | b',' | b':') => lexer.at += 1,
+enum Passed {
+    Opening,
+    Closing,
+    /// The starting field's name, with its colon.
+    Name,
+    Other,
+    End,
+}
+
+/// Passes one token of the text around the starting field.
+fn pass(lexer: &mut Lexer<'_>, name: &str, is_open: bool) -> Result<Passed, Stop> {
+    let passed = match lexer.peek_or_end()? {
+        None if is_open => return Err(Stop::More),
+        None => return Ok(Passed::End),
+        Some(b'{') => Passed::Opening,
+        Some(b'}') if is_open => Passed::Closing,
+        Some(b'[' | b']' | b',' | b':') => Passed::Other,
         Some(_) => {
-            let is_name = matches!(lexer.token()?, super::lexer::Token::String(it) if it == name);
-            if is_name && lexer.peek()? == b':' {
-                lexer.at += 1;
-                return Ok(true);
+            let is_name = matches!(lexer.token()?, Token::String(it) if it == name);
+            if !(is_name && is_open && lexer.peek()? == b':') {
+                return Ok(Passed::Other);
             }
+            Passed::Name
         }
-    }
-    Ok(false)
+    };
+    lexer.at += 1;
+    Ok(passed)
 }
 
 struct Reader {

@@ -124,12 +124,18 @@ impl Json {
         if style.is_pretty && !style.is_array {
             return Err(ProcessError::property(PRETTY.name, "it needs 'output-array'"));
         }
+        let compression = text_of(context, &COMPRESSION)?;
+        let mime_type = match compression.as_str() {
+            "gzip" => "application/gzip",
+            "zstd" => "application/zstd",
+            _ => "application/json",
+        };
         Ok(Self {
             access: SchemaAccess::of(shared)?,
-            labels: Labels::of(context, "application/json")?,
+            labels: Labels::of(context, mime_type)?,
             formats: Arc::new(Formats::of(context)?),
             style,
-            compression: text_of(context, &COMPRESSION)?,
+            compression,
             level: context.parse_required(LEVEL.name)?,
         })
     }

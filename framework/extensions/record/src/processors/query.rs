@@ -1,18 +1,18 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use stoplog_api::PropertyKind::{Boolean, Integer};
+use stoplog_api::PropertyKind::{Boolean, DataSize, Integer};
 use stoplog_api::{
     DynamicProperties, FlowFile, ProcessError, ProcessSession, ProcessorDescriptor, Properties,
     PropertyDescriptor as Property, PropertyValue, RelationshipDescriptor,
 };
 use stoplog_kit::fragments::ORIGINAL;
-use stoplog_kit::property::added;
+use stoplog_kit::property::{added, with_default};
 use stoplog_kit::{Context, FAILURE, Route, Transform, bad_input};
 
 use super::{Finished, INCLUDE_EMPTY, Output, READER, Records, WRITER, failure};
 use crate::error::Quoted;
-use crate::query::{self, Database};
+use crate::query::{self, Database, spill};
 use crate::splice::{Escaping, splice};
 use crate::{RecordError, Schema};
 
@@ -24,6 +24,12 @@ const PROPERTIES: Properties = Properties {
         READER,
         WRITER,
         INCLUDE_EMPTY,
+        with_default(
+            spill::PROPERTY,
+            DataSize,
+            "10 GB",
+            "The most that one query keeps in temporary files, to sort or to group.",
+        ),
         Property::new("Default Decimal Precision", Integer(1, i64::MAX), "No effect.")
             .default("10")
             .expressions()
@@ -64,6 +70,7 @@ struct QueryRecord {
     records: Records,
     queries: Vec<(String, Arc<dyn PropertyValue>)>,
     includes_empty: bool,
+    spill_size: u64,
     idle: Mutex<Vec<Database>>,
 }
 
@@ -80,17 +87,18 @@ impl QueryRecord {
         &self,
         session: &mut dyn ProcessSession,
         flowfile: &FlowFile,
-        database: &Database,
+        database: &mut Database,
         sql: &dyn PropertyValue,
     ) -> Result<Option<Output>, RecordError> {
         let (sql, mut output) = (splice(sql, flowfile, Escaping::Doubled)?, None);
         let reader = self.records.reader.open_in(session, flowfile, &database.schema)?;
-        let schema = database.query(&sql, reader, &mut |record| match &mut output {
-            Some(output) => Output::write(output, record),
-            none => {
-                none.insert(self.records.output(session, flowfile, &record.schema)?).write(record)
-            }
-        })?;
+        let schema =
+            database.query((&sql, self.spill_size), reader, &mut |record| match &mut output {
+                Some(output) => Output::write(output, record),
+                none => none
+                    .insert(self.records.output(session, flowfile, &record.schema)?)
+                    .write(record),
+            })?;
         match output {
             None if self.includes_empty => {
                 self.records.output(session, flowfile, &schema).map(Some)
@@ -108,8 +116,13 @@ impl Transform for QueryRecord {
         {
             return Err(ProcessError::property(name, "a query needs another name"));
         }
-        let includes_empty = context.get(INCLUDE_EMPTY.name)?;
-        Ok(Self { records: Records::of(context)?, queries, includes_empty, idle: Mutex::default() })
+        Ok(Self {
+            records: Records::of(context)?,
+            queries,
+            includes_empty: context.get(INCLUDE_EMPTY.name)?,
+            spill_size: context.get::<stoplog_api::DataSize>(spill::PROPERTY)?.bytes(),
+            idle: Mutex::default(),
+        })
     }
 
     fn apply(
@@ -118,9 +131,9 @@ impl Transform for QueryRecord {
         flowfile: &mut FlowFile,
     ) -> Result<Route<'_>, ProcessError> {
         let schema = self.records.reader.schema_in(session, flowfile)?;
-        let (database, mut results) = (self.database(&schema).map_err(bad_input)?, Vec::new());
+        let (mut database, mut results) = (self.database(&schema).map_err(bad_input)?, Vec::new());
         for (name, sql) in &self.queries {
-            let output = self.answer(session, flowfile, &database, &**sql);
+            let output = self.answer(session, flowfile, &mut database, &**sql);
             let finished = output.and_then(|output| output.map(Finished::of).transpose());
             let in_query = |error: RecordError| error.at(format_args!("query {}", Quoted(name)));
             results.extend(finished.map_err(in_query)?.map(|finished| (name, finished)));

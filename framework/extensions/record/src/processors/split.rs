@@ -11,6 +11,7 @@ use stoplog_kit::property::COUNT;
 use stoplog_kit::{Context, Route, Transform, Value, evaluate_as, uuid};
 
 use super::{Finished, READER, Records, WRITER, copy, failure};
+use crate::limits::BLOCK;
 use crate::{Record, RecordError, RecordOutput, RecordReader, Schema, Stream};
 
 const SPLITS: &str = "splits";
@@ -102,7 +103,8 @@ impl SplitRecord {
         (schema, passed): (Arc<Schema>, u64),
     ) -> Result<Cursor, RecordError> {
         let relay = Relay(Arc::new(Mutex::new((Some(session.read(parent)?), 0))));
-        let content = Box::new(BufReader::with_capacity(64, relay.clone()));
+        let capacity = parent.size().clamp(1, BLOCK as u64) as usize;
+        let content = Box::new(BufReader::with_capacity(capacity, relay.clone()));
         let (reader, next) =
             (self.records.reader.open(parent, &schema, content)?, Record::new(schema.clone()));
         let mut cursor = Cursor { relay, reader, schema, next, has_next: false, passed };

@@ -1,5 +1,7 @@
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use stoplog_api::PropertyKind::OneOf;
 use stoplog_api::{
     DynamicProperties, FlowFile, ProcessError, ProcessSession, ProcessorDescriptor,
@@ -99,7 +101,9 @@ impl UpdateRecord {
             ("field.type", type_name(scope)),
             ("record.index", index),
         ];
-        let subject = Subject { values: &values, ..Subject::of(flowfile) };
+        // Without it, `field.value` is null and not empty.
+        let values = &values[usize::from(old.is_null())..];
+        let subject = Subject { values, ..Subject::of(flowfile) };
         Ok(Replacement::Literal(value.evaluate_in(subject)?.into()))
     }
 
@@ -113,7 +117,7 @@ impl UpdateRecord {
         for here in &targets {
             let scope = Scope { root, here };
             let replacement = match source {
-                Some(source) => Replacement::Value(scope.value(source)?.into_owned()),
+                Some(source) => Replacement::Value(selected(scope, source)?),
                 None => Self::literal(&*update.value, about, scope)?,
             };
             self.editor.set((root, &DataType::Null), (&here.positions, here.absent), replacement);
@@ -182,6 +186,19 @@ impl UpdateRecord {
         }
         Err("the updates give other types each time".to_owned().into())
     }
+}
+
+/// What a path gives, except that several fields with different names make a record.
+fn selected<'p>(scope: Scope<'_, 'p>, source: &'p RecordPath) -> Result<Value, RecordError> {
+    let value = scope.value(source)?;
+    if matches!(value, Cow::Owned(Value::Array(_))) {
+        let (all, mut names) = (scope.select(source)?, HashSet::default());
+        if all.len() > 1 && all.iter().all(|it| names.insert(scope.name(it))) {
+            let entries = all.iter().map(|it| (scope.name(it).into(), scope.get(it).clone()));
+            return into_record(Value::Map(entries.collect())).map(Value::Record);
+        }
+    }
+    Ok(value.into_owned())
 }
 
 fn into_record(root: Value) -> Result<Record, RecordError> {

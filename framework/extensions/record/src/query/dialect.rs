@@ -1,6 +1,9 @@
 //! Turning a query as NiFi takes it into one that SQLite answers in the same way.
 
+use super::functions::{CAST, NUMBER};
+use super::operands;
 use super::table::NAME as TABLE;
+use crate::Schema;
 
 pub(super) struct Query<'a> {
     pub(super) sql: String,
@@ -8,13 +11,35 @@ pub(super) struct Query<'a> {
     names: Vec<&'a str>,
 }
 
+/// What an open parenthesis belongs to.
+#[derive(Clone, Copy, Default)]
+enum Call {
+    Cast,
+    /// A CAST whose type has begun.
+    CastType,
+    Substring,
+    #[default]
+    Other,
+}
+
 fn first_token(sql: &str) -> &str {
     let is_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
     let through = |skip: usize, end: &str| sql[skip..].find(end).map(|at| skip + at + end.len());
     let length = match sql.as_bytes() {
-        [b'\'' | b'"' | b'`', ..] => through(1, &sql[..1]),
+        [b'\'' | b'"' | b'`', ..] => {
+            let (quote, mut end) = (&sql[..1], through(1, &sql[..1]));
+            while let Some(doubled) = end.filter(|end| sql[*end..].starts_with(quote)) {
+                end = through(doubled + 1, quote);
+            }
+            end
+        }
         [b'-', b'-', ..] => through(2, "\n"),
         [b'/', b'*', ..] => through(2, "*/"),
+        [b'-', b'>', b'>', ..] => Some(3),
+        [b'<' | b'>' | b'!' | b'=', b'=', ..] | [b'<' | b'-', b'>', ..] | [b'|', b'|', ..] => {
+            Some(2)
+        }
+        [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => sql.find(|c| !is_word(c) && c != '.'),
         _ if sql.starts_with(is_word) => sql.find(|c| !is_word(c)),
         _ => sql.chars().next().map(char::len_utf8),
     };
@@ -26,7 +51,7 @@ fn is_blank(token: &str) -> bool {
 }
 
 impl<'a> Query<'a> {
-    pub(super) fn new(mut rest: &'a str) -> Result<Self, String> {
+    pub(super) fn new(mut rest: &'a str, schema: &Schema) -> Result<Self, String> {
         let mut tokens = Vec::new();
         while !rest.is_empty() {
             let token = first_token(rest);
@@ -55,31 +80,45 @@ impl<'a> Query<'a> {
             _ if is(first, "SELECT") || is(first, "VALUES") => (format!("WITH {table} "), 0),
             _ => return Err("a query must begin with SELECT or WITH".to_owned()),
         };
-        // For each open parenthesis, whether it is a CAST's, and whether its type has begun.
-        let (mut open, mut is_cast_next) = (Vec::new(), false);
+        let (places, words): (Vec<_>, Vec<_>) =
+            tokens.iter().copied().enumerate().filter(|(_, it)| !is_blank(it)).unzip();
+        let mut wraps = vec![(false, false); tokens.len()];
+        for (first, last) in operands::text_used_as_numbers(&words, schema) {
+            (wraps[places[first]].0, wraps[places[last]].1) = (true, true);
+        }
+        let (mut open, mut coming) = (Vec::new(), Call::Other);
         for (at, &token) in tokens.iter().enumerate().skip(start) {
             let following = next(at + 1).map_or("", |at| tokens[at]);
             let is = |word: &str| is(Some(at), word);
+            if wraps[at].0 {
+                sql.extend([" ", NUMBER, "("]);
+            }
             match (token, open.last_mut()) {
                 ("(", _) => {
-                    open.push((std::mem::take(&mut is_cast_next), false));
+                    open.push(std::mem::take(&mut coming));
                     sql.push('(');
                 }
-                (")", _) => sql += if open.pop() == Some((true, true)) { "')" } else { ")" },
+                (")", _) => sql += if let Some(Call::CastType) = open.pop() { "')" } else { ")" },
                 // SQLite's own CAST makes 0 of text that is no number, and 2024 of a date.
                 _ if is("CAST") && following == "(" => {
-                    is_cast_next = true;
-                    sql += super::functions::CAST;
+                    coming = Call::Cast;
+                    sql += CAST;
                 }
-                (_, Some((true, has_type @ false))) if is("AS") => {
-                    *has_type = true;
+                (_, Some(call @ Call::Cast)) if is("AS") => {
+                    *call = Call::CastType;
                     sql += ", '";
                 }
+                _ if is("SUBSTRING") && following == "(" => {
+                    coming = Call::Substring;
+                    sql += token;
+                }
+                (_, Some(Call::Substring)) if is("FROM") || is("FOR") => sql.push(','),
                 // Dates are text here.
                 _ if following.starts_with('\'')
                     && ["DATE", "TIME", "TIMESTAMP"].into_iter().any(is) => {}
                 _ => sql += token,
             }
+            sql.extend(wraps[at].1.then_some(')'));
         }
         Ok(Self { sql, names: tokens.into_iter().map(|it| it.trim_matches(['"', '`'])).collect() })
     }

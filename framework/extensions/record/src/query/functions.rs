@@ -11,12 +11,14 @@ use crate::path::{Location, RecordPath, Scope};
 use crate::{DataType, Formats, Text, TimeUnit, Value};
 
 pub(super) const CAST: &str = "cast_as";
+pub(super) const NUMBER: &str = "as_number";
 
 type Body = fn(&Context<'_>) -> Result<Sql, String>;
 
 /// Each gives null if an argument is null.
 const FUNCTIONS: &[(&str, i32, Body)] = &[
     (CAST, 2, |it| cast(value(it, 0)?, &text(it, 1)?)),
+    (NUMBER, 1, |it| number(value(it, 0)?)),
     ("upper", 1, |it| Ok(Sql::Text(text(it, 0)?.to_uppercase().into()))),
     ("lower", 1, |it| Ok(Sql::Text(text(it, 0)?.to_lowercase().into()))),
     ("char_length", 1, length),
@@ -72,6 +74,19 @@ fn real(context: &Context<'_>, argument: usize) -> Result<f64, String> {
     Ok(number.as_f64().unwrap_or(f64::NAN))
 }
 
+fn number(value: Value) -> Result<Sql, String> {
+    let Value::String(text) = &value else { return natural(&value) };
+    match Formats::NONE.parse(text.trim(), &DataType::Double) {
+        Ok(whole @ Value::Integer(_)) => natural(&whole),
+        // Its neighbours would be equal to it.
+        Ok(Value::Number(digits)) if !digits.contains(['.', 'e', 'E']) && digits != "-0" => {
+            Err(format!("{} is too long for a number; compare it with text", Quoted(text)))
+        }
+        Ok(fraction @ Value::Number(_)) => typed(&fraction, &DataType::Double),
+        _ => Err(format!("the query uses {} as a number", Quoted(text))),
+    }
+}
+
 fn length(context: &Context<'_>) -> Result<Sql, String> {
     Ok(Sql::Integer(text(context, 0)?.chars().count() as i64))
 }
@@ -103,6 +118,26 @@ fn typed(value: &Value, data_type: &DataType) -> Result<Sql, String> {
     }
 }
 
+fn decimal(number: &Value, scale: Option<u32>) -> Result<Sql, String> {
+    let text = Formats::NONE.text(number)?;
+    let long = Digits::parse(&text).filter(|digits| !digits.fits_double(&text));
+    match (scale, long, number.as_f64()) {
+        (Some(scale), Some(digits), _)
+            if digits.scale() > scale && digits.whole_digits() + scale > 15 =>
+        {
+            Err(format!("{} has too many digits to be rounded", Quoted(&text)))
+        }
+        (Some(scale), Some(digits), _) if digits.scale() <= scale => natural(number),
+        (Some(scale @ ..16), _, Some(number)) => {
+            let factor = 10_f64.powi(scale as i32);
+            // From here on a double has no fraction, and scaling it could change it.
+            let is_coarse = (number * factor).abs() >= 2_f64.powi(53);
+            Ok(Sql::Real(if is_coarse { number } else { (number * factor).round() / factor }))
+        }
+        _ => natural(number),
+    }
+}
+
 fn cast(value: Value, name: &str) -> Result<Sql, String> {
     let mut words = name.split(['(', ',', ')', ' ']).filter(|word| !word.trim().is_empty());
     let kind = words.next().unwrap_or_default().trim().to_ascii_uppercase();
@@ -124,17 +159,10 @@ fn cast(value: Value, name: &str) -> Result<Sql, String> {
             }
             other => natural(&convert(other, DataType::Long)?),
         },
-        ("DOUBLE" | "FLOAT" | "REAL" | "DECIMAL" | "NUMERIC", value) => {
-            let number = convert(value, DataType::Double)?;
-            Ok(match (sizes.nth(1), number.as_f64()) {
-                (Some(scale @ ..16), Some(number)) => {
-                    let factor = 10_f64.powi(scale as i32);
-                    Sql::Real((number * factor).round() / factor)
-                }
-                _ if kind == "DECIMAL" || kind == "NUMERIC" => natural(&number)?,
-                _ => typed(&number, &DataType::Double)?,
-            })
+        ("DOUBLE" | "FLOAT" | "REAL", value) => {
+            typed(&convert(value, DataType::Double)?, &DataType::Double)
         }
+        ("DECIMAL" | "NUMERIC", value) => decimal(&convert(value, DataType::Double)?, sizes.nth(1)),
         ("BOOLEAN", Value::Integer(whole)) => Ok(Sql::Integer((whole != 0).into())),
         ("BOOLEAN", value) => natural(&convert(value, DataType::Boolean)?),
         ("TIME", value) => natural(&convert(value, DataType::Time(TimeUnit::Nanos))?),

@@ -2,14 +2,18 @@
 
 mod dialect;
 mod functions;
+mod operands;
+pub(crate) mod spill;
 mod table;
 mod values;
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
-use rusqlite::{Connection, Rows, Statement};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Rows, Statement};
+use stoplog_api::{DataSize, ProcessError};
 
 use self::dialect::Query;
 use self::table::SharedScan;
@@ -21,6 +25,11 @@ use crate::{DataType, Field, Record, RecordError, RecordReader, Schema, Value};
 /// The type of a computed column is taken from at most this many rows.
 const SAMPLE_ROWS: usize = 1000;
 const SAMPLE_BYTES: usize = 16 * BLOCK;
+/// For all of SQLite in the process. A sort keeps one row of each of its runs in memory.
+const MEMORY: DataSize = DataSize::from_mb(256);
+const MOST_COLUMNS: usize = 2000;
+/// How many queries a connection keeps ready.
+const MOST_PLANS: usize = 16;
 
 fn describe(error: rusqlite::Error) -> String {
     let text = match error {
@@ -31,10 +40,30 @@ fn describe(error: rusqlite::Error) -> String {
     text.replace(char::is_control, " ")
 }
 
+fn while_running(error: rusqlite::Error) -> RecordError {
+    if error.sqlite_error_code() != Some(ErrorCode::OutOfMemory) {
+        return describe(error).into();
+    }
+    ProcessError::OverLimit(format!("the running queries need more than {MEMORY} of memory")).into()
+}
+
+/// Refuses fields that SQLite cannot have as columns.
+fn check_fields(fields: &[Field]) -> Result<(), String> {
+    if fields.len() > MOST_COLUMNS {
+        return Err(format!("the records have more than {MOST_COLUMNS} fields"));
+    }
+    let mut names = HashMap::default();
+    fields.iter().try_for_each(|Field { name, .. }| {
+        names.insert(name.to_ascii_lowercase(), name).map_or(Ok(()), |other| {
+            Err(format!("SQL cannot tell the fields {} and {} apart", Quoted(other), Quoted(name)))
+        })
+    })
+}
+
 /// Refuses a query that could not run on any records.
 pub(crate) fn check(sql: &str) -> Result<(), String> {
     let schema = Arc::new(Schema::new(vec![Field::new("any", &DataType::String)]));
-    let (database, query) = (Database::new(&schema)?, Query::new(sql)?);
+    let (database, query) = (Database::new(&schema)?, Query::new(sql, &schema)?);
     let is_of_the_data =
         |cause: &String| cause.contains("column") || cause.contains("term out of range");
     database
@@ -52,6 +81,16 @@ pub(crate) struct Database {
     connection: Connection,
     scan: SharedScan,
     results: RecentSchemas,
+    /// By the query as it was written.
+    plans: HashMap<String, Plan>,
+}
+
+/// What can be worked out once for a query.
+struct Plan {
+    sql: String,
+    columns: Vec<Column>,
+    /// That of the result, unless it has computed columns.
+    schema: Option<Arc<Schema>>,
 }
 
 /// A result column.
@@ -63,41 +102,65 @@ struct Column {
 
 impl Database {
     pub(crate) fn new(schema: &Arc<Schema>) -> Result<Self, String> {
+        check_fields(schema.fields())?;
         let open = || {
-            let connection = Connection::open_in_memory()?;
-            connection
-                .execute_batch("PRAGMA case_sensitive_like = ON; PRAGMA temp_store = FILE")?;
+            let (flags, files) = (OpenFlags::default(), spill::file_system());
+            let connection = Connection::open_in_memory_with_flags_and_vfs(flags, files)?;
+            connection.pragma_update(None, "case_sensitive_like", true)?;
+            connection.pragma_update(None, "temp_store", "FILE")?;
+            connection.pragma_update(None, "hard_heap_limit", MEMORY.bytes() as i64)?;
             // Or a misspelt name in double quotes would be taken for a string.
             connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
             connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, 2 * RECORD_SIZE.bytes() as i32)?;
             functions::add_to(&connection)?;
             let scan = table::create(&connection, schema)?;
-            Ok(Self { schema: schema.clone(), connection, scan, results: RecentSchemas::default() })
+            let (results, plans) = Default::default();
+            Ok(Self { schema: schema.clone(), connection, scan, results, plans })
         };
         open().map_err(describe)
     }
 
-    /// Runs a query, and gives its rows to `take`. Returns their schema.
-    pub(crate) fn query(
-        &self,
-        sql: &str,
-        reader: Box<dyn RecordReader>,
-        take: &mut dyn FnMut(&mut Record) -> Result<(), RecordError>,
-    ) -> Result<Arc<Schema>, RecordError> {
-        let query = Query::new(sql)?;
-        // Content without records names no columns to ask for.
-        if self.schema.fields().is_empty() {
-            return Ok(self.schema.clone());
-        }
-        let mut statement = self.connection.prepare_cached(&query.sql).map_err(describe)?;
+    fn plan(&self, sql: &str) -> Result<Plan, String> {
+        let query = Query::new(sql, &self.schema)?;
+        let statement = self.connection.prepare_cached(&query.sql).map_err(describe)?;
         if !statement.readonly() {
-            return Err("a query may only read".to_owned().into());
+            return Err("a query may only read".to_owned());
         }
         let columns = self.columns(&statement, &query)?;
+        let is_known = columns.iter().all(|column| column.source.is_some());
+        Ok(Plan { sql: query.sql, schema: is_known.then(|| self.result(&columns, &[])), columns })
+    }
+
+    /// Runs a query that may spill so many bytes, and gives its rows to `take`. Returns their schema.
+    pub(crate) fn query(
+        &mut self,
+        (sql, spill_size): (&str, u64),
+        mut reader: Box<dyn RecordReader>,
+        take: &mut dyn FnMut(&mut Record) -> Result<(), RecordError>,
+    ) -> Result<Arc<Schema>, RecordError> {
+        // Content without records names no columns to ask for. JSON's `{}` is a record, though.
+        if self.schema.fields().is_empty() {
+            return match reader.read(&mut Record::new(self.schema.clone()))? {
+                true => {
+                    Err(RecordError::from("the records have no fields".to_owned())
+                        .at(reader.place()))
+                }
+                false => Ok(self.schema.clone()),
+            };
+        }
+        if !self.plans.contains_key(sql) {
+            if self.plans.len() == MOST_PLANS {
+                self.plans.clear();
+            }
+            self.plans.insert(sql.to_owned(), self.plan(sql)?);
+        }
+        let plan = &self.plans[sql];
+        let mut statement = self.connection.prepare_cached(&plan.sql).map_err(while_running)?;
         let mut scan = self.scan.lock();
         (scan.reader, scan.has_begun) = (Some(reader), false);
         drop(scan);
-        let result = self.deliver(&mut statement.raw_query(), columns, take);
+        let run = || self.deliver(&mut statement.raw_query(), plan, take);
+        let result = spill::within(spill_size, run).unwrap_or_else(|error| Err(error.into()));
         let mut scan = self.scan.lock();
         scan.record.values.clear();
         match (result, scan.error.take(), scan.reader.take()) {
@@ -131,8 +194,8 @@ impl Database {
         rows: &mut Rows<'_>,
         columns: &[Column],
         values: &mut Vec<Value>,
-    ) -> Result<Option<usize>, String> {
-        let Some(row) = rows.next().map_err(describe)? else { return Ok(None) };
+    ) -> Result<Option<usize>, RecordError> {
+        let Some(row) = rows.next().map_err(while_running)? else { return Ok(None) };
         let (scan, mut size) = (self.scan.lock(), 0);
         values.clear();
         for (index, Column { source, field }) in columns.iter().enumerate() {
@@ -152,37 +215,40 @@ impl Database {
         Ok(Some(size))
     }
 
-    fn deliver(
-        &self,
-        rows: &mut Rows<'_>,
-        mut columns: Vec<Column>,
-        take: &mut dyn FnMut(&mut Record) -> Result<(), RecordError>,
-    ) -> Result<Arc<Schema>, RecordError> {
-        let (mut sample, mut size, mut values) = (Vec::new(), 0, Vec::new());
-        let is_computed = columns.iter().any(|column| column.source.is_none());
-        while is_computed && sample.len() < SAMPLE_ROWS && size < SAMPLE_BYTES {
-            let Some(bytes) = self.next_row(rows, &columns, &mut values)? else { break };
-            size += bytes;
-            sample.push(std::mem::take(&mut values));
-        }
-        for (at, column) in columns.iter_mut().enumerate().filter(|(_, it)| it.source.is_none()) {
-            column.field.data_type = computed_type(sample.iter().map(|row| &row[at]));
-        }
+    /// The schema of a result that begins with `sample`.
+    fn result(&self, columns: &[Column], sample: &[Vec<Value>]) -> Arc<Schema> {
         let is_copy = |(at, (column, field)): (usize, (&Column, &Field))| {
             column.source == Some(at) && column.field.name == field.name
         };
         let fields = self.schema.fields();
-        let schema = match columns.len() == fields.len()
-            && columns.iter().zip(fields).enumerate().all(is_copy)
-        {
-            true => self.schema.clone(),
-            false => self.results.of(columns.iter().map(|column| column.field.clone()).collect()),
+        if columns.len() == fields.len() && columns.iter().zip(fields).enumerate().all(is_copy) {
+            return self.schema.clone();
+        }
+        let field = |(at, Column { source, field }): (usize, &Column)| match source {
+            Some(_) => field.clone(),
+            None => Field::new(&field.name, &computed_type(sample.iter().map(|row| &row[at]))),
         };
+        self.results.of(columns.iter().enumerate().map(field).collect())
+    }
+
+    fn deliver(
+        &self,
+        rows: &mut Rows<'_>,
+        Plan { columns, schema, .. }: &Plan,
+        take: &mut dyn FnMut(&mut Record) -> Result<(), RecordError>,
+    ) -> Result<Arc<Schema>, RecordError> {
+        let (mut sample, mut size, mut values) = (Vec::new(), 0, Vec::new());
+        while schema.is_none() && sample.len() < SAMPLE_ROWS && size < SAMPLE_BYTES {
+            let Some(bytes) = self.next_row(rows, columns, &mut values)? else { break };
+            size += bytes;
+            sample.push(std::mem::take(&mut values));
+        }
+        let schema = schema.clone().unwrap_or_else(|| self.result(columns, &sample));
         for values in sample {
             take(&mut Record { schema: schema.clone(), values })?;
         }
         let mut record = Record { schema: schema.clone(), values };
-        while self.next_row(rows, &columns, &mut record.values)?.is_some() {
+        while self.next_row(rows, columns, &mut record.values)?.is_some() {
             take(&mut record)?;
             if !Arc::ptr_eq(&record.schema, &schema) {
                 record.schema = schema.clone();
@@ -199,7 +265,10 @@ fn computed_type<'a>(sample: impl Iterator<Item = &'a Value>) -> DataType {
         other => other,
     };
     match sample.fold(DataType::Null, |all, value| all.merge(&widened(value))) {
-        DataType::Null => DataType::String.nullable(),
+        // Whatever comes later must not be turned into something else.
+        DataType::Null => {
+            DataType::Choice(vec![DataType::Long, DataType::Double, DataType::String])
+        }
         found => found,
     }
 }

@@ -130,3 +130,20 @@ fn a_block_cannot_inflate_without_bound() {
     file.extend([&[2, length as u8 | 0x80, (length >> 7) as u8], &block[..], &marker].concat());
     assert_fails(convert(AVRO_IN, JSON_OUT, file), "a block is larger than 20 MB");
 }
+
+#[test]
+fn what_a_file_claims_is_refused_before_it_is_read() {
+    // Avro's spelling of 2^40.
+    const HUGE: &[u8] = &[0x80, 0x80, 0x80, 0x80, 0x80, 0x40];
+    let header = convert_bytes(JSON_IN, AVRO_OUT, b"[]").unwrap();
+    let marker = &header[header.len() - 16..];
+    for (block, cause) in [
+        ([&[2], HUGE].concat(), "claims 1099511627776 bytes, over the limit of 20 MB"),
+        ([HUGE, &[0], marker].concat(), "counts more records than it can hold"),
+    ] {
+        assert_fails(convert(AVRO_IN, JSON_OUT, [&header[..], &block].concat()), cause);
+    }
+    let nulls = schema(r#"{"name":"a","type":{"type":"array","items":"null"}}"#);
+    let reader = ("AvroReader", &[BY_TEXT, ("Schema Text", &nulls)][..]);
+    assert_fails(convert(reader, JSON_OUT, HUGE), "more than 500000 values");
+}

@@ -61,6 +61,10 @@ fn what_is_ambiguous_fails_with_the_line_and_the_cause() {
         (b"\"a\";\"b\"\n", "'Value Separator'"),
         (b"a,b,a\n1,2,3\n", "line 1: the header has the name 'a' twice"),
         (b"a,b\n1,2\n3,Zo\xeb\n", "line 3: the text is not UTF-8"),
+        (b"\xff\xfea\0\n\0\0\xd8x\0", "line 2: the text is not UTF-16LE"),
+        (b"a\nZo\xc3", "line 2: the text is not UTF-8"),
+        (b"a,b\nC:\\,2\n", "the header has 2; if the file has no escapes"),
+        (b"a,,,b\n1,2,3,4\n", "line 1: the header has two columns without a name"),
         (b"a\0,\0b\0\n\0", "line 1: the header is not text"),
     ] {
         assert_fails(convert(CSV_IN, JSON_OUT, csv), cause);

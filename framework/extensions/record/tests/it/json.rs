@@ -83,6 +83,14 @@ fn records_can_start_in_a_nested_field() {
         convert(("JsonTreeReader", &nested), JSON_OUT, "{}"),
         "there is no starting field 'rows'",
     );
+    let pages = r#"{"rows":[{"a":1}],"old":{"rows":5}} {"rows":null} {} {"rows":{"a":2}}"#;
+    assert_eq!(
+        convert(("JsonTreeReader", &nested), JSON_OUT, pages).unwrap(),
+        r#"[{"a":1},{"a":2}]"#
+    );
+    for cut in [r#"{"rows":[{"a":1}],"next":3"#, r#"{"rows":"#] {
+        assert_fails(convert(("JsonTreeReader", &nested), JSON_OUT, cut), "ends too soon");
+    }
 
     let row = r#"{"type":"record","name":"R","fields":[{"name":"a","type":"string"}]}"#;
     let whole = schema(&format!(r#"{{"name":"rows","type":{{"type":"array","items":{row}}}}}"#));
@@ -113,6 +121,9 @@ fn the_writer_has_nifis_layouts() {
         .unwrap();
     assert_eq!(inflated, write(&[]));
     assert_eq!(zstd::decode_all(&write(&[("compression-format", "zstd")])[..]).unwrap(), inflated);
+    let gzip = ("JsonRecordSetWriter", &[("compression-format", "gzip")][..]);
+    let output = outcome(&start("ConvertRecord", (JSON_IN, gzip), &[]), b"{}", "success");
+    assert_eq!(output.unwrap().attribute("mime.type"), Some("application/gzip"));
 }
 
 #[test]

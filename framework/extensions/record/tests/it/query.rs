@@ -127,3 +127,78 @@ fn an_attribute_stays_data_in_a_query() {
     runner.run().unwrap();
     assert_eq!(text(&runner.take("q")[0]), "c|3|");
 }
+
+#[test]
+fn text_that_is_used_as_a_number_is_one_or_fails() {
+    let as_text = ("CSVReader", &[("Schema Access Strategy", "csv-header-derived")][..]);
+    let table = "n,day,from\n9,2024-01-31,a\n010,2023-05-01,b\n2.5,2024-12-01,c\n";
+    for (sql, expected) in [
+        ("SELECT * FROM FLOWFILE WHERE n > 9", "n,day,from|010,2023-05-01,b|"),
+        ("SELECT n FROM FLOWFILE f WHERE 2.6 >= f.\"n\" OR n<-1", "n|2.5|"),
+        ("SELECT n FROM FLOWFILE WHERE n NOT BETWEEN 3 AND 9", "n|010|2.5|"),
+        ("SELECT n FROM FLOWFILE WHERE n IN (10, 11)", "n|010|"),
+        ("SELECT m FROM (SELECT n AS m FROM FLOWFILE) WHERE m >= 10", "m|010|"),
+        ("SELECT n FROM FLOWFILE WHERE SUBSTRING(day FROM 1 FOR 4) = 2023", "n|010|"),
+        ("SELECT n FROM FLOWFILE WHERE n > '5' AND \"from\" || 'it''s' = 'ait''s'", "n|9|"),
+        ("SELECT SUM(n) s, MAX(n * 2) m FROM FLOWFILE", "s,m|21.5,20|"),
+    ] {
+        assert_eq!(query((as_text, ROWS), sql, table).as_deref(), Ok(expected), "{sql}");
+    }
+    for sql in ["n FROM FLOWFILE WHERE n > 50", "AVG(n) FROM FLOWFILE", "1 + n FROM FLOWFILE"] {
+        let result = query((CSV_IN, ROWS), &format!("SELECT {sql}"), "n\n9\nn/a\n");
+        assert_fails(result, "line 3: the query uses 'n/a' as a number");
+    }
+    let sql = "SELECT n FROM FLOWFILE WHERE n = 12345678901234567890123";
+    assert_fails(query((CSV_IN, ROWS), sql, "n\n12345678901234567890124\n"), "too long");
+}
+
+#[test]
+fn a_cast_to_decimal_loses_no_digit() {
+    let sql = "SELECT CAST(n AS DECIMAL(30, 2)) d FROM FLOWFILE";
+    let table = "n\n12345678901234567890.12\n9007199254740993\n0.12345678901234567890123\n";
+    let expected = "d|12345678901234567890.12|9007199254740993|0.12|";
+    assert_eq!(query((CSV_IN, ROWS), sql, table).as_deref(), Ok(expected));
+    assert_fails(query((CSV_IN, ROWS), sql, "n\n12345678901234567890.125\n"), "too many digits");
+}
+
+#[test]
+fn a_computed_number_after_many_nulls_stays_a_number() {
+    let runner =
+        start("QueryRecord", (JSON_IN, AVRO_OUT), &[("q", "SELECT a + 1 b FROM FLOWFILE")]);
+    let json = r#"{"a":null}"#.repeat(1000) + r#"{"a":1}"#;
+    let file = outcome(&runner, json.as_bytes(), "q").unwrap().content;
+    assert!(convert(AVRO_IN, JSON_OUT, file).unwrap().ends_with(r#"{"b":2}]"#));
+}
+
+#[test]
+fn records_that_make_no_table_fail_with_the_cause() {
+    let all = |json| query((JSON_IN, JSON_OUT), "SELECT * FROM FLOWFILE", json);
+    assert_fails(all(r#"{"id":1,"ID":2}"#), "cannot tell the fields 'id' and 'ID' apart");
+    assert_fails(all("[{}]"), "line 1: the records have no fields");
+    assert_eq!(all("[]").unwrap(), "[]");
+}
+
+#[test]
+fn a_query_spills_up_to_its_limit_and_no_further() {
+    let row = |n: usize| format!("{n},{:x<1000}\n", "");
+    let table = |rows: &mut dyn Iterator<Item = usize>| {
+        "n,pad\n".to_owned() + &rows.map(row).collect::<String>()
+    };
+    let (shuffled, sorted) = (table(&mut (0..6000).map(|n| n * 7 % 6000)), table(&mut (0..6000)));
+    for (sql, expected) in [
+        ("SELECT * FROM FLOWFILE ORDER BY n", &sorted),
+        ("SELECT * FROM FLOWFILE WHERE n <= (SELECT MAX(n) FROM FLOWFILE)", &shuffled),
+    ] {
+        let with = |size| {
+            start("QueryRecord", (CSV_IN, CSV_OUT), &[("q", sql), ("Maximum Spill Size", size)])
+        };
+        let runner = with("9 MB");
+        for _ in 0..2 {
+            assert!(text(&outcome(&runner, shuffled.as_bytes(), "q").unwrap()) == *expected);
+        }
+        let runner = with("1 MB");
+        runner.enqueue(&[], shuffled.as_bytes());
+        let Err(ProcessError::OverLimit(cause)) = runner.trigger() else { panic!("{sql}") };
+        assert_eq!(cause, "the query spills more than 1048576 bytes (Maximum Spill Size)");
+    }
+}

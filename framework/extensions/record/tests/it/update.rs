@@ -53,6 +53,7 @@ fn functions_give_what_nifis_guide_says() {
         ("/id", "7"),
         ("/home", r#"{"zip":"02134"}"#),
         ("/items[*]/n", "[1,5]"),
+        ("/items[0]/*", r#"{"sku":"a","n":1}"#),
         ("/absent", "null"),
         ("concat(trim(/name), '-', /id, /none)", r#""Ann Lee-7""#),
         ("substring(/day, 5, -1)", r#""02-29""#),
@@ -112,4 +113,10 @@ fn a_path_that_cannot_work_keeps_the_processor_from_starting() {
         let started = try_start("UpdateRecord", (JSON_IN, JSON_OUT), properties);
         assert_fails(started.map(drop).map_err(|error| error.to_string()), cause);
     }
+}
+
+#[test]
+fn a_null_field_is_null_in_an_expression() {
+    let json = update(&[("/a", "${field.value:replaceNull('none')}")], r#"{"a":null}{"a":""}"#);
+    assert_eq!(json.unwrap(), r#"[{"a":"none"},{"a":""}]"#);
 }
