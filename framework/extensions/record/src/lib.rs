@@ -40,6 +40,8 @@ mod service;
 mod splice;
 mod window;
 
+#[doc(hidden)]
+pub use csv::Verbatim;
 pub use error::RecordError;
 pub use model::{
     DataType, Enumeration, Field, Fixed, Formats, Record, Schema, Text, TimeUnit, Value,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use stoplog_api::{ComponentContext, FlowFile, ProcessError, ProcessSession, Service};
 
+use crate::csv::Verbatim;
 use crate::limits::BLOCK;
 use crate::{Formats, Record, RecordError, Schema};
 
@@ -38,6 +39,23 @@ pub trait RecordReader: Send {
 
     /// Where the last record was. It may take a while to work out.
     fn place(&self) -> Place;
+
+    /// Like [`read`](Self::read), with the same errors, but `record` need not get the values.
+    fn pass(&mut self, record: &mut Record) -> Result<bool, RecordError> {
+        self.read(record)
+    }
+
+    /// Whether [`copy`](Self::copy) serves a writer of this schema.
+    #[doc(hidden)]
+    fn can_copy(&self, _schema: &Arc<Schema>, _to: &Verbatim) -> bool {
+        false
+    }
+
+    /// Appends up to `most` records that the writer would spell as they are, and says how many.
+    #[doc(hidden)]
+    fn copy(&mut self, _to: &Verbatim, _most: u64, _out: &mut Vec<u8>) -> u64 {
+        0
+    }
 }
 
 /// A format that records are read from.
@@ -65,6 +83,12 @@ pub trait RecordEncoder: Send {
 
     /// Says, before it is written, that there is one record and that it is to stand alone.
     fn stand_alone(&mut self) {}
+
+    /// What it would write just as it was read.
+    #[doc(hidden)]
+    fn verbatim(&self) -> Option<&Verbatim> {
+        None
+    }
 
     /// Appends all that is left.
     fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), String>;
@@ -186,9 +210,37 @@ impl<W: Write> RecordOutput<W> {
         }
         self.encoder.write(record, &mut self.buffer)?;
         self.count += 1;
+        self.pass_on()
+    }
+
+    #[inline]
+    fn pass_on(&mut self) -> Result<(), RecordError> {
         if self.buffer.len() >= BLOCK {
             self.sink.write_all(&self.buffer)?;
             self.buffer.clear();
+        }
+        Ok(())
+    }
+
+    /// Writes the reader's next records, up to `most`, with `record` as the buffer.
+    pub(crate) fn copy(
+        &mut self,
+        reader: &mut dyn RecordReader,
+        record: &mut Record,
+        most: u64,
+    ) -> Result<(), RecordError> {
+        let end = self.count.saturating_add(most);
+        let can_copy = self.encoder.verbatim().is_some_and(|to| reader.can_copy(&self.schema, to));
+        while self.count < end {
+            let verbatim = if can_copy { self.encoder.verbatim() } else { None };
+            match verbatim.map_or(0, |to| reader.copy(to, end - self.count, &mut self.buffer)) {
+                0 if !reader.read(record)? => break,
+                0 => self.write(record).map_err(|error| error.at(reader.place()))?,
+                copied => {
+                    self.count += copied;
+                    self.pass_on()?;
+                }
+            }
         }
         Ok(())
     }

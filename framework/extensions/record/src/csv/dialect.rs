@@ -59,6 +59,12 @@ pub(super) struct Dialect {
     pub(super) is_special: [bool; 256],
 }
 
+/// The rows of CSV that a writer would spell just as they are, and how it ends them.
+pub struct Verbatim {
+    /// Rows qualify if they have no quote, no escape and no white space around a value.
+    pub(super) dialect: Arc<Dialect>,
+}
+
 fn unescape(text: &str) -> crate::Text {
     let code = text.strip_prefix("\\u").and_then(|hex| u32::from_str_radix(hex, 16).ok());
     match code.and_then(char::from_u32) {
@@ -144,6 +150,12 @@ impl Dialect {
             return Err(ProcessError::property(SEPARATOR.name, reason));
         }
         Ok(())
+    }
+
+    /// Whether a row without quotes and escapes means the same in both, and holds no null.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        (&self.separator, self.quote, self.escape) == (&other.separator, other.quote, other.escape)
+            && [self, other].iter().all(|it| it.comment.is_none() && it.null.is_none())
     }
 
     fn mark_special(&mut self) {

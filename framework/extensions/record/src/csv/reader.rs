@@ -7,10 +7,11 @@ use stoplog_api::{
     ServiceDescriptor,
 };
 
-use super::dialect::{self, Dialects};
+use super::dialect::{self, Dialects, Verbatim};
 use super::row::{NO_ESCAPES, Row, Rows};
 use crate::access::{self, RecentSchemas, SchemaAccess};
 use crate::error::{Quoted, in_field};
+use crate::limits::BLOCK;
 use crate::model::Scalars;
 use crate::window::Window;
 use crate::{
@@ -228,7 +229,16 @@ impl ReaderFactory for Csv {
         let columns = if self.has_header { rows.next(header)? } else { None };
         let model = if self.has_header { "header" } else { "first row" };
         let (schema, formats) = (schema.clone(), self.formats.clone());
-        Ok(Box::new(Reader { rows, schema, formats, columns, model }))
+        let is_own_schema = !self.access.is_given();
+        Ok(Box::new(Reader {
+            rows,
+            schema,
+            formats,
+            columns,
+            model,
+            is_own_schema,
+            fills_all: false,
+        }))
     }
 }
 
@@ -246,6 +256,10 @@ struct Reader {
     /// For each column, the field that it fills. Without a header, the first row settles them.
     columns: Option<Vec<Option<usize>>>,
     model: &'static str,
+    /// Whether the schema was made from these rows, so that every value fits it.
+    is_own_schema: bool,
+    /// Whether each field is known to have a column.
+    fills_all: bool,
 }
 
 impl RecordReader for Reader {
@@ -260,16 +274,32 @@ impl RecordReader for Reader {
                 )?),
             };
             check_width(row, columns.len(), self.model)?;
-            record.reset(&self.schema);
+            // Values that are all replaced can lend their memory to the new ones.
+            let is_reused = self.fills_all
+                && Arc::ptr_eq(&record.schema, &self.schema)
+                && record.values.len() == fields.len();
+            if !is_reused {
+                record.reset(&self.schema);
+                self.fills_all = columns.iter().flatten().count() == fields.len();
+            }
             for (column, at) in columns.iter().enumerate() {
                 let Some(at) = *at else { continue };
-                let Field { name, data_type, .. } = &fields[at];
-                record.values[at] = match row.value(column) {
-                    Some(text) => {
-                        self.formats.parse(&text, data_type).map_err(|it| in_field(name, it))?
+                let (Field { name, data_type, .. }, value) = (&fields[at], &mut record.values[at]);
+                match (row.value(column), data_type.non_null()) {
+                    (None, _) => *value = Value::Null,
+                    (Some(text), DataType::String) => value.set_text(&text),
+                    (Some(text), DataType::Long | DataType::Int)
+                        if let Ok(whole) = text.parse::<i32>() =>
+                    {
+                        *value = Value::Integer(whole.into());
                     }
-                    None => Value::Null,
-                };
+                    (Some(text), _) => {
+                        *value = self
+                            .formats
+                            .parse(&text, data_type)
+                            .map_err(|it| in_field(name, it))?;
+                    }
+                }
             }
             record.fill_defaults();
             Ok(())
@@ -279,5 +309,32 @@ impl RecordReader for Reader {
 
     fn place(&self) -> Place {
         self.rows.place()
+    }
+
+    fn pass(&mut self, record: &mut Record) -> Result<bool, RecordError> {
+        let Some(columns) = self.columns.as_ref().filter(|_| self.is_own_schema) else {
+            return self.read(record);
+        };
+        Ok(self.rows.next(|row| check_width(row, columns.len(), self.model))?.is_some())
+    }
+
+    fn can_copy(&self, schema: &Arc<Schema>, to: &Verbatim) -> bool {
+        use DataType::{Decimal, Double, Int, Long, String};
+        let keeps_spelling = |it: &Field| {
+            matches!(it.data_type.non_null(), String | Int | Long | Double | Decimal { .. })
+        };
+        self.is_own_schema
+            && Arc::ptr_eq(schema, &self.schema)
+            && schema.fields().iter().all(keeps_spelling)
+            && self.rows.dialect().is_like(&to.dialect)
+    }
+
+    fn copy(&mut self, to: &Verbatim, most: u64, out: &mut Vec<u8>) -> u64 {
+        let (width, mut count) = (self.schema.fields().len(), 0);
+        while count < most && out.len() < BLOCK && self.rows.take_verbatim(width, out) {
+            out.extend_from_slice(to.dialect.line_end.as_bytes());
+            count += 1;
+        }
+        count
     }
 }

@@ -7,6 +7,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::bytes::{ByteSet, CHUNK, is_padded};
 use super::dialect::Dialect;
 use crate::limits::MOST_FIELDS;
 use crate::window::{Stop, Window};
@@ -23,10 +24,15 @@ struct Cell {
     has_escapes: bool,
 }
 
+/// The separator, and what ends the plain part of a row.
+type Marks = (ByteSet<1>, ByteSet<4>);
+
 /// The rows of a file, without blank ones and comments.
 pub(super) struct Rows {
     window: Window,
     dialect: Arc<Dialect>,
+    /// If the separator is one byte.
+    marks: Option<Marks>,
     cells: Vec<Cell>,
 }
 
@@ -41,11 +47,12 @@ impl<'a> Row<'a> {
         self.cells.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn text(&self, column: usize) -> Cow<'a, str> {
         let cell = self.cells[column];
         let raw = &self.text[cell.start..cell.end];
-        let raw = if self.dialect.trims { raw.trim_ascii() } else { raw };
+        let raw =
+            if self.dialect.trims && is_padded(raw.as_bytes()) { raw.trim_ascii() } else { raw };
         if cell.has_escapes {
             self.dialect.unescape(raw, cell.is_quoted).into()
         } else {
@@ -54,7 +61,7 @@ impl<'a> Row<'a> {
     }
 
     /// A field's text, unless it stands for null.
-    #[inline]
+    #[inline(always)]
     pub(super) fn value(&self, column: usize) -> Option<Cow<'a, str>> {
         let text = self.text(column);
         let is_null = |null: &crate::Text| !self.cells[column].is_quoted && *null == *text;
@@ -76,15 +83,43 @@ impl<'a> Row<'a> {
         self.cells.iter().any(|cell| !cell.is_quoted && holds(cell))
     }
 
+    #[inline]
     fn is_blank(&self) -> bool {
-        let is_empty = |cell: &Cell| self.text[cell.start..cell.end].trim_ascii().is_empty();
+        let text = self.text.as_bytes();
+        let is_empty = |cell: &Cell| text[cell.start..cell.end].iter().all(u8::is_ascii_whitespace);
         self.cells.iter().all(|cell| !cell.is_quoted && is_empty(cell))
     }
 }
 
 impl Rows {
     pub(super) fn new(window: Window, dialect: Arc<Dialect>) -> Self {
-        Self { window, dialect, cells: Vec::with_capacity(32) }
+        let stops = [b'\n', b'\r', dialect.quote, dialect.escape.unwrap_or(dialect.quote)];
+        let separator = dialect.separator.as_bytes().try_into().ok();
+        let marks = separator.map(|it| (ByteSet::new(it), ByteSet::new(stops)));
+        Self { window, dialect, marks, cells: Vec::with_capacity(32) }
+    }
+
+    pub(super) fn dialect(&self) -> &Dialect {
+        &self.dialect
+    }
+
+    /// Appends the next row, without its line end, if it is just `width` values and separators.
+    /// Any other is left for [`next`](Self::next).
+    #[inline]
+    pub(super) fn take_verbatim(&mut self, width: usize, out: &mut Vec<u8>) -> bool {
+        let (text, is_last) = self.window.rest();
+        let splitter = Splitter { text: text.as_bytes(), is_last, dialect: &self.dialect };
+        self.cells.clear();
+        let Ok(end) = splitter.plain_cells(self.marks.as_ref(), &mut self.cells) else {
+            return false;
+        };
+        let row = Row { text, cells: &self.cells, dialect: &self.dialect };
+        let is_bare = |cell: &Cell| !is_padded(&splitter.text[cell.start..cell.end]);
+        let is_fit = row.len() == width && row.cells.iter().all(is_bare) && !row.is_blank();
+        let (true, Ok(length)) = (is_fit, splitter.line_end(end)) else { return false };
+        out.extend_from_slice(&splitter.text[..end]);
+        self.window.advance(0, length);
+        true
     }
 
     pub(super) fn place(&self) -> Place {
@@ -103,7 +138,7 @@ impl Rows {
                 return Ok(None);
             }
             let splitter = Splitter { text: text.as_bytes(), is_last, dialect: &self.dialect };
-            match splitter.row(&mut self.cells) {
+            match splitter.row(self.marks.as_ref(), &mut self.cells) {
                 Ok(length) => {
                     let row = Row { text, cells: &self.cells, dialect: &self.dialect };
                     if row.is_blank() {
@@ -127,14 +162,51 @@ struct Splitter<'a> {
 }
 
 impl Splitter<'_> {
+    /// Finds the fields that precede any quote or escape. Returns where the row ends if those are
+    /// all, and otherwise where the next one begins.
+    #[inline(always)]
+    fn plain_cells(&self, marks: Option<&Marks>, cells: &mut Vec<Cell>) -> Result<usize, usize> {
+        let ((separator, stops), mut start) = (marks.ok_or(0_usize)?, 0);
+        let cell = |start, end| Cell { start, end, is_quoted: false, has_escapes: false };
+        for (index, chunk) in self.text.as_chunks().0.iter().enumerate() {
+            if cells.len() + CHUNK >= MOST_FIELDS {
+                break;
+            }
+            let place = |bits: u32| index * CHUNK + bits.trailing_zeros() as usize;
+            let stops = stops.places(chunk);
+            let mut separators = separator.places(chunk) & stops.wrapping_sub(1) & !stops;
+            while separators != 0 {
+                cells.push(cell(start, place(separators)));
+                (start, separators) = (place(separators) + 1, separators & (separators - 1));
+            }
+            if stops != 0 {
+                let end = place(stops);
+                if !matches!(self.text[end], b'\n' | b'\r') {
+                    break;
+                }
+                cells.push(cell(start, end));
+                return Ok(end);
+            }
+        }
+        Err(start)
+    }
+
     /// Finds the fields of the first row, and returns its length.
     #[inline]
-    fn row(&self, cells: &mut Vec<Cell>) -> Result<usize, Stop> {
-        let (text, dialect, mut at) = (self.text, self.dialect, 0);
+    fn row(&self, marks: Option<&Marks>, cells: &mut Vec<Cell>) -> Result<usize, Stop> {
+        let (text, dialect) = (self.text, self.dialect);
         cells.clear();
         if dialect.comment.is_some() && text.first() == dialect.comment.as_ref() {
             return self.line_end(memchr::memchr2(b'\r', b'\n', text).unwrap_or(text.len()));
         }
+        match self.plain_cells(marks, cells) {
+            Ok(end) => self.line_end(end),
+            Err(next) => self.other_cells(next, cells),
+        }
+    }
+
+    fn other_cells(&self, mut at: usize, cells: &mut Vec<Cell>) -> Result<usize, Stop> {
+        let (text, dialect) = (self.text, self.dialect);
         loop {
             let first = if dialect.trims { self.after_spaces(at) } else { at };
             let cell;

@@ -7,7 +7,8 @@ use stoplog_api::{
     ServiceDescriptor,
 };
 
-use super::dialect::{self, Dialect, Dialects};
+use super::bytes::{ByteSet, is_padded};
+use super::dialect::{self, Dialect, Dialects, Verbatim};
 use crate::access::{self, Labels, SchemaAccess};
 use crate::error::{Quoted, in_field};
 use crate::{
@@ -132,14 +133,30 @@ impl WriterFactory for Csv {
         out: &mut Vec<u8>,
     ) -> Result<Box<dyn RecordEncoder>, RecordError> {
         let dialect = self.dialects.get(flowfile)?;
-        let mut is_special = dialect.is_special;
-        let more = dialect.line_end.bytes().take(1).chain([dialect.quote]);
-        more.for_each(|byte| is_special[usize::from(byte)] = true);
+        let first = |text: &str| text.bytes().next().unwrap_or(b'\n');
+        let (quote, escape) = (dialect.quote, dialect.escape.unwrap_or(dialect.quote));
+        let specials =
+            [first(&dialect.separator), first(&dialect.line_end), quote, escape, b'\r', b'\n'];
+        let mut is_special = [false; 256];
+        specials.iter().for_each(|byte| is_special[usize::from(*byte)] = true);
         let is_in_numbers = |byte: u8| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte);
         let numbers_are_plain =
             self.style.quoting != Quoting::All && !dialect.separator.bytes().any(is_in_numbers);
-        let mut encoder =
-            Encoder { dialect, style: self.style.clone(), is_special, numbers_are_plain };
+        let style = self.style.clone();
+        let is_minimal = style.quoting == Quoting::Minimal;
+        let is_verbatim = is_minimal
+            && style.encoding == UTF_8
+            && !style.has_trailing_separator
+            && dialect.line_end.starts_with(['\r', '\n']);
+        let mut encoder = Encoder {
+            verbatim: is_verbatim.then(|| Verbatim { dialect: dialect.clone() }),
+            is_usual: is_minimal && dialect.comment.is_none() && dialect.null.is_none(),
+            specials: ByteSet::new(specials),
+            dialect,
+            style,
+            is_special,
+            numbers_are_plain,
+        };
         if self.style.has_header && !schema.fields().is_empty() {
             let values = schema.fields().iter().map(|it| Value::String(it.name.clone())).collect();
             encoder.write(&Record { schema: schema.clone(), values }, out)?;
@@ -164,15 +181,31 @@ struct Encoder {
     style: Arc<Style>,
     /// The bytes that keep a text from being written as it is.
     is_special: [bool; 256],
+    specials: ByteSet<6>,
     numbers_are_plain: bool,
+    /// Whether nothing but those bytes and white space can call for quotes.
+    is_usual: bool,
+    verbatim: Option<Verbatim>,
 }
 
 impl Encoder {
-    #[inline]
+    #[inline(always)]
+    fn is_bare(&self, text: &[u8]) -> bool {
+        let one_by_one =
+            || text.iter().fold(false, |any, byte| any | self.is_special[usize::from(*byte)]);
+        self.is_usual
+            && !is_padded(text)
+            && !self.specials.occurs_in(text).unwrap_or_else(one_by_one)
+    }
+
+    #[inline(always)]
     fn value(&self, value: &Value, out: &mut Vec<u8>) -> Result<(), String> {
         match value {
             Value::Missing | Value::Null => {
                 out.extend_from_slice(self.dialect.null.as_deref().unwrap_or_default().as_bytes());
+            }
+            Value::String(text) if self.is_bare(text.as_bytes()) => {
+                out.extend_from_slice(text.as_bytes());
             }
             Value::String(text) => return self.text(text, false, out),
             Value::Integer(whole) if self.numbers_are_plain => {
@@ -190,7 +223,6 @@ impl Encoder {
         Ok(())
     }
 
-    #[inline]
     fn text(&self, text: &str, is_number: bool, out: &mut Vec<u8>) -> Result<(), String> {
         let dialect = &*self.dialect;
         let text = if dialect.trims { text.trim_ascii() } else { text };
@@ -284,6 +316,10 @@ impl RecordEncoder for Encoder {
         }
         out.extend_from_slice(self.dialect.line_end.as_bytes());
         if self.style.encoding == UTF_8 { Ok(()) } else { self.transcode(out, start) }
+    }
+
+    fn verbatim(&self) -> Option<&Verbatim> {
+        self.verbatim.as_ref()
     }
 
     fn finish(&mut self, _: &mut Vec<u8>) -> Result<(), String> {

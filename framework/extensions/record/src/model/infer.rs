@@ -58,7 +58,14 @@ impl Scalars {
         }
     }
 
+    #[inline]
     fn add_temporal(&mut self, text: &str, formats: &Formats) -> bool {
+        let Formats { date, time, timestamp } = formats;
+        (date.is_some() || time.is_some() || timestamp.is_some())
+            && self.add_by_pattern(text, formats)
+    }
+
+    fn add_by_pattern(&mut self, text: &str, formats: &Formats) -> bool {
         let Some(found) = formats.recognize(text) else { return false };
         match (&mut self.temporal, found) {
             (None, found) => self.temporal = Some(found.data_type()),

@@ -21,7 +21,7 @@ pub(crate) struct Syntax {
 
 impl Syntax {
     /// The number with which `text` begins.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn scan(text: &[u8]) -> Option<Self> {
         let digits = |from: usize| {
             let count = text[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
@@ -44,7 +44,7 @@ impl Syntax {
     }
 
     /// The number that all of `text` is.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(text: &str) -> Option<Self> {
         Self::scan(text.as_bytes()).filter(|syntax| syntax.length == text.len())
     }

@@ -58,6 +58,18 @@ impl Value {
         }
     }
 
+    /// Becomes this string, in the memory of the one that it was if that is not much.
+    #[inline]
+    pub(crate) fn set_text(&mut self, text: &str) {
+        match self {
+            Self::String(old) if old.is_heap_allocated() && old.capacity() <= 1024 => {
+                old.clear();
+                old.push_str(text);
+            }
+            _ => *self = Self::String(text.into()),
+        }
+    }
+
     /// The nearest double, if it is a number.
     pub fn as_f64(&self) -> Option<f64> {
         match self {

@@ -1,7 +1,7 @@
 use stoplog_api::{FlowFile, ProcessError, ProcessSession, ProcessorDescriptor};
 use stoplog_kit::{Context, Route, Transform};
 
-use super::{INCLUDE_EMPTY, Output, READER, Records, WRITER, copy, success_or_failure};
+use super::{INCLUDE_EMPTY, Output, READER, Records, WRITER, success_or_failure};
 use crate::{Record, RecordError};
 
 pub(crate) fn descriptor() -> ProcessorDescriptor {
@@ -27,7 +27,7 @@ impl ConvertRecord {
         let schema = self.records.reader.schema_in(session, flowfile)?;
         let mut reader = self.records.reader.open_in(session, flowfile, &schema)?;
         let mut output = self.records.output(session, flowfile, &schema)?;
-        copy(&mut *reader, &mut Record::new(schema), &mut output, u64::MAX).map(|()| output)
+        output.copy(&mut *reader, &mut Record::new(schema), u64::MAX).map(|()| output)
     }
 }
 

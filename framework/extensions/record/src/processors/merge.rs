@@ -12,7 +12,7 @@ use stoplog_kit::fragments::{self, ORIGINAL};
 use stoplog_kit::property::{COUNT, choice, with_default};
 use stoplog_kit::{Bin, BinLimits, Binning, Context, Merger, Placing, Reason, bad_input, uuid};
 
-use super::{Finished, READER, Records, WRITER, copy, failure};
+use super::{Finished, READER, Records, WRITER, failure};
 use crate::{Record, RecordError, Schema};
 
 const DEFRAGMENT: &str = "Defragment";
@@ -188,7 +188,7 @@ impl MergeRecord {
         for (at, member) in members.iter().enumerate() {
             let schema = schema_of(session, at)?;
             let mut records = reader.open_in(session, member, &schema)?;
-            let copied = copy(&mut *records, &mut record, &mut output, u64::MAX);
+            let copied = output.copy(&mut *records, &mut record, u64::MAX);
             copied.map_err(|error| error.at(format_args!("FlowFile {}", uuid(member))))?;
         }
         Finished::of(output)
@@ -208,7 +208,7 @@ impl Merger for MergeRecord {
         } else {
             let mut records = reader.open_in(session, flowfile, &schema)?;
             let mut record = Record::new(schema.clone());
-            while records.read(&mut record)? {
+            while records.pass(&mut record)? {
                 placing.entries += 1;
             }
             let written = self.records.writer.schema(flowfile, &schema)?;

@@ -16,9 +16,7 @@ use stoplog_api::{
 };
 use stoplog_kit::{Context, FAILURE, Route, SUCCESS};
 
-use crate::{
-    ReaderService, Record, RecordError, RecordOutput, RecordReader, Schema, WriterService, Written,
-};
+use crate::{ReaderService, RecordError, RecordOutput, Schema, WriterService, Written};
 
 const ERROR_MESSAGE: &str = "record.error.message";
 
@@ -118,20 +116,4 @@ impl Records {
         }
         Ok(Route::To(SUCCESS))
     }
-}
-
-/// Writes the reader's next records, up to `most`, with `record` as the buffer.
-fn copy<W: std::io::Write>(
-    reader: &mut dyn RecordReader,
-    record: &mut Record,
-    output: &mut RecordOutput<W>,
-    most: u64,
-) -> Result<(), RecordError> {
-    for _ in 0..most {
-        if !reader.read(record)? {
-            break;
-        }
-        output.write(record).map_err(|error| error.at(reader.place()))?;
-    }
-    Ok(())
 }

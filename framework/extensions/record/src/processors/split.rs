@@ -10,7 +10,7 @@ use stoplog_kit::fragments::{Fragments, ORIGINAL};
 use stoplog_kit::property::COUNT;
 use stoplog_kit::{Context, Route, Transform, Value, evaluate_as, uuid};
 
-use super::{Finished, READER, Records, WRITER, copy, failure};
+use super::{Finished, READER, Records, WRITER, failure};
 use crate::limits::BLOCK;
 use crate::{Record, RecordError, RecordOutput, RecordReader, Schema, Stream};
 
@@ -81,7 +81,7 @@ impl Cursor {
             output.stand_alone();
         }
         output.write(&mut self.next).map_err(|error| error.at(self.reader.place()))?;
-        copy(&mut *self.reader, &mut self.next, output, most - 1)?;
+        output.copy(&mut *self.reader, &mut self.next, most - 1)?;
         self.passed += output.count();
         self.advance()
     }

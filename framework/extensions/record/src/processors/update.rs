@@ -12,9 +12,9 @@ use stoplog_kit::{Context, Route, Transform};
 use super::edit::{Editor, Replacement};
 use super::{Output, READER, Records, WRITER, success_or_failure};
 use crate::error::Quoted;
-use crate::path::{Location, RecordPath, Scope};
+use crate::path::{Location, RecordPath, Scope, Step};
 use crate::splice::{Escaping, splice};
-use crate::{DataType, Field, Formats, Record, RecordError, Schema, Value};
+use crate::{DataType, Field, Formats, Record, RecordError, Schema, Text, Value};
 
 const BY_PATH: &str = "record-path-value";
 const STRATEGY: Property = Property::new(
@@ -80,33 +80,43 @@ impl Common {
     }
 }
 
-impl UpdateRecord {
-    fn literal(
-        value: &dyn PropertyValue,
+impl Update {
+    /// The field that it sets to text, if that is at the top and holds text alone.
+    fn text_field(&self, schema: &Schema) -> Option<usize> {
+        let RecordPath::Steps { steps, .. } = &self.target else { return None };
+        let [Step::Named(names)] = &steps[..] else { return None };
+        let at = schema.position(names.first().filter(|_| names.len() == 1)?)?;
+        (*schema.fields()[at].data_type.non_null() == DataType::String).then_some(at)
+    }
+
+    /// The text for a field of this name and type, which held `old`.
+    fn text(
+        &self,
         (flowfile, index): (&FlowFile, &str),
-        scope: Scope<'_, '_>,
-    ) -> Result<Replacement, RecordError> {
-        if let Some(constant) = value.constant() {
-            return Ok(Replacement::Literal(constant.into()));
+        (name, type_name, old): (&str, &str, &Value),
+    ) -> Result<Text, RecordError> {
+        if let Some(constant) = self.value.constant() {
+            return Ok(constant.into());
         }
-        let old = scope.get(scope.here);
         let text = match old {
+            Value::String(text) => Cow::Borrowed(text.as_str()),
             // An expression that does not use them can still replace them.
-            Value::Bytes(bytes) => String::from_utf8_lossy(bytes).into(),
-            _ => Formats::NONE.text(old)?,
+            Value::Bytes(bytes) => String::from_utf8_lossy(bytes),
+            _ => Cow::Owned(Formats::NONE.text(old)?.into()),
         };
         let values = [
             ("field.value", &*text),
-            ("field.name", scope.name(scope.here)),
-            ("field.type", type_name(scope)),
+            ("field.name", name),
+            ("field.type", type_name),
             ("record.index", index),
         ];
         // Without it, `field.value` is null and not empty.
         let values = &values[usize::from(old.is_null())..];
-        let subject = Subject { values, ..Subject::of(flowfile) };
-        Ok(Replacement::Literal(value.evaluate_in(subject)?.into()))
+        Ok(self.value.evaluate_in(Subject { values, ..Subject::of(flowfile) })?.into())
     }
+}
 
+impl UpdateRecord {
     fn update(
         &self,
         (update, source): (&Update, Option<&RecordPath>),
@@ -118,7 +128,10 @@ impl UpdateRecord {
             let scope = Scope { root, here };
             let replacement = match source {
                 Some(source) => Replacement::Value(selected(scope, source)?),
-                None => Self::literal(&*update.value, about, scope)?,
+                None => {
+                    let field = (scope.name(here), type_name(scope), scope.get(here));
+                    Replacement::Literal(update.text(about, field)?)
+                }
             };
             self.editor.set((root, &DataType::Null), (&here.positions, here.absent), replacement);
         }
@@ -138,18 +151,33 @@ impl UpdateRecord {
         let (mut record, mut output, mut is_too_narrow) =
             (Record::new(schema.clone()), None, false);
         let (mut index, mut digits) = (0_u64, itoa::Buffer::new());
+        // The usual updates need no search, and change no type.
+        let text_field = |it: &Update| it.text_field(schema).filter(|_| !self.is_by_path);
+        let text_fields: Option<Vec<_>> = self.updates.iter().map(text_field).collect();
         while reader.read(&mut record)? {
             index += 1;
-            let (mut root, about) = (Value::Record(record), (flowfile, digits.format(index)));
-            for (update, source) in self.updates.iter().zip(sources) {
-                let applied = self.update(
-                    (update, source.as_ref().or(update.source.as_ref())),
-                    about,
-                    &mut root,
-                );
-                applied.map_err(|error| error.at(Quoted(&update.name)).at(reader.place()))?;
+            let about = (flowfile, digits.format(index));
+            let in_update = |update: &Update, error: RecordError| {
+                error.at(Quoted(&update.name)).at(reader.place())
+            };
+            if let Some(fields) =
+                text_fields.as_ref().filter(|_| Arc::ptr_eq(&record.schema, schema))
+            {
+                for (update, &at) in self.updates.iter().zip(fields) {
+                    let field =
+                        (&*schema.fields()[at].name, DataType::String.name(), &record.values[at]);
+                    let text = update.text(about, field).map_err(|it| in_update(update, it))?;
+                    record.values[at] = Value::String(text);
+                }
+            } else {
+                let mut root = Value::Record(record);
+                for (update, source) in self.updates.iter().zip(sources) {
+                    let source = source.as_ref().or(update.source.as_ref());
+                    self.update((update, source), about, &mut root)
+                        .map_err(|it| in_update(update, it))?;
+                }
+                record = into_record(root).map_err(|error| error.at(reader.place()))?;
             }
-            record = into_record(root).map_err(|error| error.at(reader.place()))?;
             is_too_narrow |= common.add(&record.schema);
             let Some(common) = common.schema.as_ref().filter(|_| !is_too_narrow) else { continue };
             let output = match &mut output {

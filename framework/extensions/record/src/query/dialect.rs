@@ -7,6 +7,8 @@ use crate::Schema;
 
 pub(super) struct Query<'a> {
     pub(super) sql: String,
+    /// Whether it only picks records, each of which is a row without columns when SQLite is at it.
+    pub(super) is_filter: bool,
     /// Its words, and its names without their quotes.
     names: Vec<&'a str>,
 }
@@ -50,6 +52,17 @@ fn is_blank(token: &str) -> bool {
     token.trim().is_empty() || token.starts_with("--") || token.starts_with("/*")
 }
 
+/// Whether it is `SELECT * FROM FLOWFILE`, with at most a condition.
+fn is_filter(words: &[&str]) -> bool {
+    const START: [&str; 5] = ["SELECT", "*", "FROM", "FLOWFILE", "WHERE"];
+    const CLAUSES: [&str; 7] =
+        ["GROUP", "HAVING", "WINDOW", "ORDER", "UNION", "INTERSECT", "EXCEPT"];
+    let words = words.strip_suffix(&[";"]).unwrap_or(words);
+    words.len() >= START.len() - 1
+        && words.iter().zip(START).all(|(word, wanted)| word.eq_ignore_ascii_case(wanted))
+        && !words.iter().any(|word| CLAUSES.iter().any(|clause| word.eq_ignore_ascii_case(clause)))
+}
+
 impl<'a> Query<'a> {
     pub(super) fn new(mut rest: &'a str, schema: &Schema) -> Result<Self, String> {
         let mut tokens = Vec::new();
@@ -86,6 +99,7 @@ impl<'a> Query<'a> {
         for (first, last) in operands::text_used_as_numbers(&words, schema) {
             (wraps[places[first]].0, wraps[places[last]].1) = (true, true);
         }
+        let is_filter = !is_reused && is_filter(&words);
         let (mut open, mut coming) = (Vec::new(), Call::Other);
         for (at, &token) in tokens.iter().enumerate().skip(start) {
             let following = next(at + 1).map_or("", |at| tokens[at]);
@@ -94,6 +108,7 @@ impl<'a> Query<'a> {
                 sql.extend([" ", NUMBER, "("]);
             }
             match (token, open.last_mut()) {
+                ("*", _) if is_filter && at == places[1] => sql += " NULL ",
                 ("(", _) => {
                     open.push(std::mem::take(&mut coming));
                     sql.push('(');
@@ -120,7 +135,11 @@ impl<'a> Query<'a> {
             }
             sql.extend(wraps[at].1.then_some(')'));
         }
-        Ok(Self { sql, names: tokens.into_iter().map(|it| it.trim_matches(['"', '`'])).collect() })
+        Ok(Self {
+            sql,
+            is_filter,
+            names: tokens.into_iter().map(|it| it.trim_matches(['"', '`'])).collect(),
+        })
     }
 
     /// Whether the query gives a column this name, where SQLite would use an expression's text.

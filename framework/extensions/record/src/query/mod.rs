@@ -88,6 +88,7 @@ pub(crate) struct Database {
 /// What can be worked out once for a query.
 struct Plan {
     sql: String,
+    is_filter: bool,
     columns: Vec<Column>,
     /// That of the result, unless it has computed columns.
     schema: Option<Arc<Schema>>,
@@ -128,7 +129,8 @@ impl Database {
         }
         let columns = self.columns(&statement, &query)?;
         let is_known = columns.iter().all(|column| column.source.is_some());
-        Ok(Plan { sql: query.sql, schema: is_known.then(|| self.result(&columns, &[])), columns })
+        let Query { sql, is_filter, .. } = query;
+        Ok(Plan { sql, is_filter, schema: is_known.then(|| self.result(&columns, &[])), columns })
     }
 
     /// Runs a query that may spill so many bytes, and gives its rows to `take`. Returns their schema.
@@ -159,7 +161,10 @@ impl Database {
         let mut scan = self.scan.lock();
         (scan.reader, scan.has_begun) = (Some(reader), false);
         drop(scan);
-        let run = || self.deliver(&mut statement.raw_query(), plan, take);
+        let run = || match plan.is_filter {
+            true => self.pick(&mut statement.raw_query(), take),
+            false => self.deliver(&mut statement.raw_query(), plan, take),
+        };
         let result = spill::within(spill_size, run).unwrap_or_else(|error| Err(error.into()));
         let mut scan = self.scan.lock();
         scan.record.values.clear();
@@ -229,6 +234,18 @@ impl Database {
             None => Field::new(&field.name, &computed_type(sample.iter().map(|row| &row[at]))),
         };
         self.results.of(columns.iter().enumerate().map(field).collect())
+    }
+
+    /// Passes on the records themselves, which saves their way through SQLite.
+    fn pick(
+        &self,
+        rows: &mut Rows<'_>,
+        take: &mut dyn FnMut(&mut Record) -> Result<(), RecordError>,
+    ) -> Result<Arc<Schema>, RecordError> {
+        while rows.next().map_err(while_running)?.is_some() {
+            take(&mut self.scan.lock().record)?;
+        }
+        Ok(self.schema.clone())
     }
 
     fn deliver(

@@ -182,3 +182,62 @@ fn damaged_csv_ends_in_success_or_failure() {
         "a,b,c\r\n1,\"é \"\"x\"\"\",1.5e3\n-2,y\\,\\\\z,0.1234567890123456789\n".as_bytes(),
     );
 }
+
+#[test]
+fn rows_that_are_copied_are_spelt_as_those_that_are_written() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let texts = [
+        "",
+        "plain",
+        "longer than one chunk is",
+        " pad",
+        "pad\t",
+        "é",
+        "5\" a",
+        "\"q,\n\"",
+        "x\\,y",
+        "NA",
+        "#",
+        "a;b",
+        "a|b",
+    ];
+    let mut rows = |last: &[&str]| {
+        let mut csv = "a,b,c\n".to_owned();
+        for _ in 0..2000 {
+            let mut any = |of: &[&str]| of[random.usize(..of.len())].to_owned();
+            let end = any(&["\n", "\n", "\r\n", "\r", ",\n", "\n\n"]);
+            csv += &([any(&texts), any(&texts), any(last)].join(",") + &end);
+        }
+        csv
+    };
+    for csv in [rows(&["1", "-0.0", "1.10", ""]), rows(&["TRUE", "false"])] {
+        for (name, value) in [
+            ("Trim Fields", "true"),
+            ("Trim Fields", "false"),
+            ("Null String", "NA"),
+            ("Comment Marker", "#"),
+            ("Value Separator", ";"),
+            ("Record Separator", "|"),
+            ("Record Separator", "\\r\\n"),
+            ("Quote Mode", "ALL"),
+            ("Include Trailing Delimiter", "true"),
+            ("Character Set", "windows-1252"),
+        ] {
+            let writer = ("CSVRecordSetWriter", &[(name, value)][..]);
+            // A query has each record read into its values.
+            let query = start("QueryRecord", (CSV_IN, writer), &[("q", "SELECT * FROM FLOWFILE")]);
+            let written = outcome(&query, csv.as_bytes(), "q").unwrap().content;
+            assert!(convert_bytes(CSV_IN, writer, csv.as_bytes()).unwrap() == written, "{name}");
+        }
+    }
+    let schema = schema(r#"{"name":"a","type":"int"},{"name":"b","type":"string"}"#);
+    let given = ("CSVReader", &[BY_TEXT, ("Schema Text", &schema)][..]);
+    let csv = convert(given, CSV_OUT, "007,longer than one chunk is\n".repeat(3));
+    assert_eq!(csv.unwrap(), "a,b\n".to_owned() + &"7,longer than one chunk is\n".repeat(3));
+}
+
+#[test]
+fn a_row_may_have_only_so_many_fields() {
+    let wide = format!("a\n{}\n", "1,".repeat(1 << 20));
+    assert_fails(convert(CSV_IN, JSON_OUT, wide), "line 2: the row has more than 10000 fields");
+}

@@ -50,6 +50,18 @@ fn queries_filter_reshape_and_sum_up() {
             "n|2|",
         ),
         ("SELECT city FROM FLOWFILE WHERE n > 99", "city|"),
+        (
+            "SELECT*FROM FLOWFILE WHERE n * 2 > 4 LIMIT 1 OFFSET 1",
+            "zip,city,n,price,ok|10001,bern,10,2.5,false|",
+        ),
+        (
+            "SELECT * FROM FLOWFILE WHERE n < 9 ORDER BY n LIMIT 1",
+            "zip,city,n,price,ok|02134,Basel,2,,true|",
+        ),
+        (
+            "SELECT * FROM FLOWFILE WHERE n IN (SELECT MAX(n) FROM FLOWFILE)",
+            "zip,city,n,price,ok|10001,bern,10,2.5,false|",
+        ),
     ] {
         assert_eq!(query((CSV_IN, ROWS), sql, SALES).as_deref(), Ok(expected), "{sql}");
     }

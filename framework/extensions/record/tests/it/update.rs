@@ -117,6 +117,9 @@ fn a_path_that_cannot_work_keeps_the_processor_from_starting() {
 
 #[test]
 fn a_null_field_is_null_in_an_expression() {
+    let both = [("/b", "${field.name} ${field.type} ${record.index} ${field.value}"), ("/a", "5")];
+    let json = update(&both, r#"{"a":"x","b":"y"}{"b":"z"}"#);
+    assert_eq!(json.unwrap(), r#"[{"a":"5","b":"b STRING 1 y"},{"a":"5","b":"b STRING 2 z"}]"#);
     let json = update(&[("/a", "${field.value:replaceNull('none')}")], r#"{"a":null}{"a":""}"#);
     assert_eq!(json.unwrap(), r#"[{"a":"none"},{"a":""}]"#);
 }
