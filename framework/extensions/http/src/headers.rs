@@ -34,3 +34,35 @@ pub(crate) fn set(
     }
     Ok(())
 }
+
+/// The parameter `name` of a header such as `form-data; name="a"; filename="b;c"`.
+pub(crate) fn parameter(header: &str, name: &str) -> Option<String> {
+    let mut rest = header.split_once(';')?.1;
+    loop {
+        let (key, after) = rest.split_once('=')?;
+        let mut value = String::new();
+        rest = match after.trim_start().strip_prefix('"') {
+            Some(quoted) => {
+                let mut characters = quoted.chars();
+                loop {
+                    match characters.next()? {
+                        '"' => break characters.as_str(),
+                        // Any other backslash is part of a Windows path.
+                        '\\' if characters.as_str().starts_with('"') => {
+                            value.extend(characters.next())
+                        }
+                        other => value.push(other),
+                    }
+                }
+            }
+            None => {
+                let (plain, rest) = after.split_at(after.find(';').unwrap_or(after.len()));
+                value += plain.trim();
+                rest
+            }
+        };
+        if key.rsplit(';').next()?.trim().eq_ignore_ascii_case(name) {
+            return Some(value);
+        }
+    }
+}

@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
 use hyper::body::{Body, Bytes, Frame, SizeHint};
@@ -18,6 +19,8 @@ pub(super) struct Outgoing {
     /// What is left of it, if that is told.
     pub(super) length: Option<u64>,
     pub(super) failure: ReadFailure,
+    /// Set once the last of it has been asked for.
+    pub(super) is_over: Arc<AtomicBool>,
 }
 
 impl Body for Outgoing {
@@ -28,14 +31,14 @@ impl Body for Outgoing {
         self: Pin<&mut Self>,
         _: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let Self { reader, length, failure } = self.get_mut();
+        let Self { reader, length, failure, is_over } = self.get_mut();
         let wanted = length.unwrap_or(BLOCK).min(BLOCK);
         let mut block = Vec::with_capacity(wanted as usize);
         Poll::Ready(match reader.take(wanted).read_to_end(&mut block) {
-            Ok(0) => None,
             Ok(count) => {
                 *length = length.map(|left| left - count as u64);
-                Some(Ok(Frame::data(block.into())))
+                is_over.store(length.map_or(count == 0, |left| left == 0), Relaxed);
+                (count > 0).then(|| Ok(Frame::data(block.into())))
             }
             Err(cause) => Some(Err(failure.lock().insert(cause).kind().into())),
         })

@@ -8,11 +8,12 @@ use std::error::Error;
 use std::io::{self, BufRead, Read};
 use std::net::ToSocketAddrs;
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
-use hyper::body::{Buf, Bytes, Incoming};
+use hyper::body::{Body, Buf, Bytes, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::{Request, http};
 use hyper_util::rt::TokioIo;
@@ -80,6 +81,15 @@ struct Connection {
     sender: SendRequest<Outgoing>,
     clock: Clock,
     subject: Option<String>,
+    /// For a look at what arrived while nothing ran the connection.
+    socket: std::net::TcpStream,
+}
+
+impl Connection {
+    /// A server may say 408 before it closes an idle connection, which answers no request.
+    fn is_quiet(&self) -> bool {
+        self.socket.peek(&mut [0]).is_err_and(|cause| cause.kind() == io::ErrorKind::WouldBlock)
+    }
 }
 
 struct Clock {
@@ -154,6 +164,7 @@ impl Client {
         let io = |cause: io::Error| Fault::io(&cause);
         let stream = self.dial(&host, url.port_or_known_default().unwrap_or_default())?;
         stream.set_nodelay(true).and_then(|()| stream.set_nonblocking(true)).map_err(io)?;
+        let socket = stream.try_clone().map_err(io)?;
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(io)?;
         let traffic =
@@ -185,7 +196,7 @@ impl Client {
             Ok::<_, Fault>((converse(stream, traffic.clone()).await?, subject))
         })?;
         let clock = Clock { runtime, traffic, timeouts: self.timeouts };
-        Ok(Connection { origin: url.origin(), sender, clock, subject })
+        Ok(Connection { origin: url.origin(), sender, clock, subject, socket })
     }
 
     fn reuse(&self, url: &Url) -> Option<Connection> {
@@ -201,9 +212,11 @@ impl Client {
         url: &Url,
         mut request: impl FnMut() -> Result<Request<Outgoing>, E>,
     ) -> Result<Response<'_>, E> {
-        let mut kept = self.reuse(url);
+        let mut kept = self.reuse(url).filter(Connection::is_quiet);
         loop {
             let (is_fresh, request) = (kept.is_none(), request()?);
+            let is_upload_over = request.body().is_over.clone();
+            is_upload_over.store(request.body().is_end_stream(), Relaxed);
             let mut connection = kept.take().map_or_else(|| self.connect(url), Ok)?;
             let Connection { sender, clock, .. } = &mut connection;
             clock.traffic.lock().head = Some(Vec::new());
@@ -214,8 +227,9 @@ impl Client {
             let raw_head = clock.traffic.lock().head.take().unwrap_or_default();
             match response.map(http::Response::into_parts) {
                 Ok((head, body)) => {
-                    let (subject, connection) = (connection.subject.clone(), Some(connection));
-                    let body = Download { client: self, connection, body, arrived: Bytes::new() };
+                    let (subject, body, arrived) =
+                        (connection.subject.clone(), Some(body), Bytes::new());
+                    let body = Download { client: self, connection, is_upload_over, body, arrived };
                     return Ok(Response { head, raw_head, subject, body });
                 }
                 Err(cause) if is_fresh || !raw_head.is_empty() => {
@@ -236,34 +250,57 @@ pub(super) struct Response<'a> {
     pub(super) body: Download<'a>,
 }
 
-/// A response's body. Its errors hold a [`Fault`], and at its end the connection is kept.
+/// A response's body. Its errors hold a [`Fault`].
 pub(super) struct Download<'a> {
     client: &'a Client,
-    connection: Option<Connection>,
-    body: Incoming,
+    connection: Connection,
+    is_upload_over: Arc<AtomicBool>,
+    /// `None` after its end.
+    body: Option<Incoming>,
     arrived: Bytes,
+}
+
+impl Download<'_> {
+    fn is_request_sent(&self) -> bool {
+        self.is_upload_over.load(Relaxed) && !self.connection.clock.traffic.lock().is_write_blocked
+    }
+
+    /// A server may answer before it has the whole request. Its "received" counts only after that.
+    pub(super) fn finish_request(&self) -> Result<(), Fault> {
+        let Connection { sender, clock, .. } = &self.connection;
+        if !self.is_request_sent() {
+            clock.run(async {
+                while !self.is_request_sent() && !sender.is_closed() {
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                }
+            })?;
+        }
+        let cut = "the server answered, and closed the connection before it had the whole request";
+        self.is_request_sent().then_some(()).ok_or_else(|| Fault::new("java.io.IOException", cut))
+    }
+
+    /// Keeps the connection for another request, if this one has left nothing on it.
+    pub(super) fn release(self) {
+        if self.body.is_none() && self.is_request_sent() && !self.connection.sender.is_closed() {
+            let mut idle = self.client.idle.lock();
+            idle.push(self.connection);
+            let surplus = idle.len().saturating_sub(self.client.most_idle);
+            idle.drain(..surplus);
+        }
+    }
 }
 
 impl BufRead for Download<'_> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        while let Some(connection) = self.connection.as_ref().filter(|_| self.arrived.is_empty()) {
+        while let Some(body) = self.body.as_mut().filter(|_| self.arrived.is_empty()) {
             self.arrived = Bytes::new();
-            let frame = match hyper::body::Body::is_end_stream(&self.body) {
+            let frame = match body.is_end_stream() {
                 true => None,
-                false => connection.clock.run(self.body.frame()).map_err(io::Error::other)?,
+                false => self.connection.clock.run(body.frame()).map_err(io::Error::other)?,
             };
             match frame.transpose().map_err(|cause| io::Error::other(Fault::io(&cause)))? {
                 Some(frame) => self.arrived = frame.into_data().unwrap_or_default(),
-                None => {
-                    // One that was answered before it had sent everything cannot be used again.
-                    let is_sound = |it: &Connection| {
-                        !it.sender.is_closed() && !it.clock.traffic.lock().is_write_blocked
-                    };
-                    let mut idle = self.client.idle.lock();
-                    idle.extend(self.connection.take().filter(is_sound));
-                    let surplus = idle.len().saturating_sub(self.client.most_idle);
-                    idle.drain(..surplus);
-                }
+                None => self.body = None,
             }
         }
         Ok(&self.arrived)

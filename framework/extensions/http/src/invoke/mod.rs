@@ -1,15 +1,18 @@
 //! InvokeHTTP: sends a request for each FlowFile, or on its schedule.
 
+mod address;
 mod body;
 mod client;
 mod request;
 mod settings;
 mod socket;
 
+use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use encoding_rs::{Encoding, UTF_8};
 use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use hyper::{Method, StatusCode};
 use stoplog_api::{
@@ -134,6 +137,11 @@ fn header_attributes(response: &Response<'_>) -> Attributes {
     spelt
         .chain(response.subject.clone().map(|name| ("invokehttp.remote.dn".to_owned(), name)))
         .collect()
+}
+
+fn decode<'a>(body: &'a [u8], media_type: Option<&str>) -> Cow<'a, str> {
+    let name = media_type.and_then(|it| headers::parameter(it, "charset"));
+    name.and_then(|name| Encoding::for_label(name.as_bytes())).unwrap_or(UTF_8).decode(body).0
 }
 
 fn not_read(error: io::Error) -> Failure {
@@ -280,12 +288,16 @@ impl InvokeHttp {
                 session,
                 &mut BufReader::with_capacity(
                     1 << 16,
-                    flate2::bufread::MultiGzDecoder::new(response.body),
+                    flate2::bufread::MultiGzDecoder::new(&mut response.body),
                 ),
                 wanted,
             )?,
             false => self.download(session, &mut response.body, wanted)?,
         };
+        if status.is_success() {
+            response.body.finish_request()?;
+        }
+        response.body.release();
 
         let copied = of_response.iter().filter(|_| self.copies_headers);
         let mut of_request: Attributes = copied
@@ -294,7 +306,10 @@ impl InvokeHttp {
         of_request.extend(about.iter().cloned());
         if is_kept {
             let name = body_attribute.as_deref().unwrap_or("invokehttp.response.body");
-            of_request.push((name.to_owned(), String::from_utf8_lossy(&start).into_owned()));
+            let text = decode(&start, media_type.as_deref());
+            // A refusal may quote the key that it refuses.
+            let text = if status.is_success() { text.into() } else { self.context.redact(&text) };
+            of_request.push((name.to_owned(), text));
         }
         of_response.extend(about);
         of_response.extend(media_type.map(|it| (FlowFile::MIME_TYPE.to_owned(), it)));

@@ -14,6 +14,7 @@ use stoplog_api::{FlowFile, ProcessError, ProcessSession};
 use stoplog_kit::{Context, Pattern, Value, bad_input};
 use url::{Position, Url};
 
+use super::address;
 use super::body::{Form, Outgoing, ReadFailure};
 use super::settings as property;
 use crate::headers;
@@ -64,19 +65,6 @@ pub(super) fn evaluate<'a>(
     Ok(value.map(|it| it.evaluate(flowfile)).transpose()?.filter(|text| !text.trim().is_empty()))
 }
 
-fn check_url(url: Url) -> Result<Url, String> {
-    if !["http", "https"].contains(&url.scheme()) {
-        return Err("it must begin with http:// or https://".to_owned());
-    } else if !url.username().is_empty() || url.password().is_some() {
-        return Err(format!("credentials belong in '{}', not in the URL", property::USERNAME.name));
-    }
-    Ok(url)
-}
-
-pub(super) fn parse_url(text: &str) -> Result<Url, String> {
-    Url::parse(text.trim()).map_err(|cause| format!("it is not a URL: {cause}")).and_then(check_url)
-}
-
 impl Template {
     pub(super) fn of(context: &Context) -> Result<Self, ProcessError> {
         let text = |name| context.optional::<String>(name).map(Option::unwrap_or_default);
@@ -118,8 +106,7 @@ impl Template {
         &'a self,
         flowfile: Option<&'a FlowFile>,
     ) -> Result<Plan<'a>, ProcessError> {
-        let url = parse_url(&self.url.evaluate(flowfile)?);
-        let url = url.map_err(|cause| ProcessError::property(property::URL.name, cause))?;
+        let url = address::evaluate(&self.url, flowfile)?;
         let (method, mut headers) = (self.method(flowfile)?, HeaderMap::new());
         let agent = evaluate(self.user_agent.as_ref(), flowfile)?;
         headers::set(&mut headers, USER_AGENT, agent.as_deref().unwrap_or("Stoplog"))?;
@@ -201,6 +188,7 @@ impl Plan<'_> {
             reader: Box::new(std::io::empty()),
             length: Some(0),
             failure: failure.clone(),
+            is_over: Default::default(),
         };
         let mut headers = self.headers.clone();
         if let Some(Payload { before, content, after }) = &self.payload {
@@ -237,7 +225,7 @@ impl Plan<'_> {
         let target =
             location.and_then(|it| self.url.join(str::from_utf8(it.as_bytes()).ok()?).ok());
         let is_as_safe = |target: &Url| target.scheme() == "https" || self.url.scheme() == "http";
-        let Some(target) = target.and_then(|it| check_url(it).ok()).filter(is_as_safe) else {
+        let Some(target) = target.and_then(|it| address::check(it).ok()).filter(is_as_safe) else {
             return false;
         };
         // A 301 says that the body went to the wrong place, so a GET would lose it.

@@ -10,7 +10,7 @@ pub(super) const METHOD: Property =
     with_default("HTTP Method", Text, "GET", "Only POST, PUT and PATCH have a body.").expressions();
 pub(super) const URL: Property = template("HTTP URL", "The `http` or `https` URL.")
     .required()
-    .checked(|text| super::request::parse_url(text).map(drop))
+    .checked(|text| super::address::parse(text).map(drop))
     .formerly(&["Remote URL"]);
 pub(super) const CONNECT_TIMEOUT: Property =
     with_default("Connection Timeout", TimePeriod, "5 secs", "The time to connect, TLS included.");

@@ -25,8 +25,8 @@ pub(super) struct Watched<S> {
 }
 
 impl<S> Watched<S> {
-    fn note_write<T>(&self, poll: Poll<T>) -> Poll<T> {
-        self.traffic.lock().is_write_blocked = poll.is_pending();
+    fn note_write<T>(&self, poll: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
+        self.traffic.lock().is_write_blocked = !matches!(poll, Poll::Ready(Ok(_)));
         poll
     }
 }

@@ -1,6 +1,7 @@
 //! A `multipart/form-data` body as a FlowFile for each part, read as it arrives.
 //!
-//! `multer` is not used because it buffers a preamble or a part's headers without a limit.
+//! `multer` is not used because it keeps a preamble or a part's headers whole, and searches them
+//! again with each block. Its only limit is on the whole form, which may be set to gigabytes.
 
 use std::io::{self, Read};
 
@@ -10,43 +11,12 @@ use memchr::memmem::Finder;
 use stoplog_api::{FlowFile, ProcessSession};
 
 use super::refusal::Refusal;
+use crate::headers::parameter;
 
 pub(super) const MAX_SIZE: &str = "Multipart Request Max Size";
 const MOST_PARTS: usize = 1000;
 const LARGEST_HEAD: usize = 8 * 1024;
 const BLOCK: u64 = 64 * 1024;
-
-/// The parameter `name` of a header such as `form-data; name="a"; filename="b;c"`.
-pub(super) fn parameter(header: &str, name: &str) -> Option<String> {
-    let mut rest = header.split_once(';')?.1;
-    loop {
-        let (key, after) = rest.split_once('=')?;
-        let mut value = String::new();
-        rest = match after.trim_start().strip_prefix('"') {
-            Some(quoted) => {
-                let mut characters = quoted.chars();
-                loop {
-                    match characters.next()? {
-                        '"' => break characters.as_str(),
-                        // Any other backslash is part of a Windows path.
-                        '\\' if characters.as_str().starts_with('"') => {
-                            value.extend(characters.next())
-                        }
-                        other => value.push(other),
-                    }
-                }
-            }
-            None => {
-                let (plain, rest) = after.split_at(after.find(';').unwrap_or(after.len()));
-                value += plain.trim();
-                rest
-            }
-        };
-        if key.rsplit(';').next()?.trim().eq_ignore_ascii_case(name) {
-            return Some(value);
-        }
-    }
-}
 
 /// The boundary, if the body is a multipart form.
 pub(super) fn boundary(headers: &HeaderMap) -> Result<Option<String>, Refusal> {

@@ -3,14 +3,16 @@
 mod jks;
 mod names;
 mod store;
+mod trust;
 
 use std::sync::{Arc, LazyLock};
 
+use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::crypto::CryptoProvider;
 use rustls::server::WebPkiClientVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{ClientConfig, RootCertStore, ServerConfig, SupportedProtocolVersion, version};
+use rustls::{ClientConfig, ServerConfig, SupportedProtocolVersion, version};
 use stoplog_api::PropertyKind::{self, OneOf, Text};
 use stoplog_api::{
     ComponentContext, ProcessError, Properties, PropertyDescriptor as Property, Service,
@@ -19,6 +21,7 @@ use stoplog_api::{
 
 pub(crate) use self::names::Names;
 use self::store::Store;
+use self::trust::{Truststore, Verifier};
 
 const TYPES: PropertyKind = OneOf(&["PKCS12", "JKS", "PEM"]);
 const BY_CONTENT: &str = "No effect: the file's content tells its type.";
@@ -91,7 +94,7 @@ pub enum ClientCertificates {
 #[derive(Clone)]
 pub struct SslContext {
     identity: Option<Arc<CertifiedKey>>,
-    roots: Option<Arc<RootCertStore>>,
+    truststore: Option<Arc<Truststore>>,
     versions: Vec<&'static SupportedProtocolVersion>,
 }
 
@@ -99,7 +102,7 @@ impl Service for SslContext {}
 
 impl Default for SslContext {
     fn default() -> Self {
-        Self { identity: None, roots: None, versions: rustls::DEFAULT_VERSIONS.to_vec() }
+        Self { identity: None, truststore: None, versions: rustls::DEFAULT_VERSIONS.to_vec() }
     }
 }
 
@@ -142,11 +145,11 @@ impl SslContext {
         }
         if let Some(path) = text(&TRUSTSTORE)? {
             let password = text(&TRUSTSTORE_PASSWORD)?.unwrap_or_default();
-            let roots = Store::read(&path, &password, None).and_then(Store::roots);
+            let trusted = Store::read(&path, &password, None).and_then(Store::truststore);
             let refuse = |cause| ProcessError::property(TRUSTSTORE.name, format!("{path} {cause}"));
-            this.roots = Some(Arc::new(roots.map_err(refuse)?));
+            this.truststore = Some(Arc::new(trusted.map_err(refuse)?));
         }
-        if this.identity.is_none() && this.roots.is_none() {
+        if this.identity.is_none() && this.truststore.is_none() {
             return Err(ProcessError::property(
                 KEYSTORE.name,
                 "a keystore or a truststore is needed",
@@ -162,7 +165,7 @@ impl SslContext {
 
     /// Whether it has a truststore, by which a server could judge its clients.
     pub fn has_truststore(&self) -> bool {
-        self.roots.is_some()
+        self.truststore.is_some()
     }
 
     /// For a client, which always checks the server's certificate and name.
@@ -173,12 +176,17 @@ impl SslContext {
             });
         let builder = ClientConfig::builder_with_provider(CRYPTOGRAPHY.clone());
         let builder = builder.with_protocol_versions(&self.versions).map_err(refuse)?;
-        let builder = match &self.roots {
-            Some(roots) => builder.with_root_certificates(roots.clone()),
-            None => builder
-                .dangerous()
-                .with_custom_certificate_verifier(SYSTEM.clone().map_err(refuse)?),
+        let verifier = match self.truststore.clone() {
+            Some(truststore) => {
+                let roots = truststore.roots.clone();
+                let usual =
+                    WebPkiServerVerifier::builder_with_provider(roots, CRYPTOGRAPHY.clone());
+                let usual: Arc<dyn ServerCertVerifier> = usual.build().map_err(refuse)?;
+                Arc::new(Verifier { truststore, usual })
+            }
+            None => SYSTEM.clone().map_err(refuse)?,
         };
+        let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
         Ok(match self.identity.clone() {
             Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
             None => builder.with_no_client_auth(),
@@ -193,14 +201,19 @@ impl SslContext {
         let builder = if clients == ClientCertificates::Ignored {
             builder.with_no_client_auth()
         } else {
-            let roots =
-                self.roots.clone().ok_or_else(|| refuse("checking clients needs a truststore"))?;
-            let mut verifier =
-                WebPkiClientVerifier::builder_with_provider(roots, CRYPTOGRAPHY.clone());
+            let truststore = self
+                .truststore
+                .clone()
+                .ok_or_else(|| refuse("checking clients needs a truststore"))?;
+            let mut verifier = WebPkiClientVerifier::builder_with_provider(
+                truststore.roots.clone(),
+                CRYPTOGRAPHY.clone(),
+            );
             if clients == ClientCertificates::Wanted {
                 verifier = verifier.allow_unauthenticated();
             }
-            builder.with_client_cert_verifier(verifier.build().map_err(refuse)?)
+            let usual = verifier.build().map_err(refuse)?;
+            builder.with_client_cert_verifier(Arc::new(Verifier { truststore, usual }))
         };
         Ok(builder.with_cert_resolver(Arc::new(SingleCertAndKey::from(key))))
     }

@@ -1,6 +1,7 @@
 //! Files of keys and certificates. An error is a phrase that follows the file's name.
 
 use std::io::Read;
+use std::sync::Arc;
 
 use p12_keystore::{KeyStore, KeyStoreEntry, Pkcs12ImportPolicy};
 use rustls::RootCertStore;
@@ -8,6 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 use rustls::sign::CertifiedKey;
 
+use super::trust::Truststore;
 use super::{CRYPTOGRAPHY, jks};
 
 const LARGEST: u64 = 4 << 20;
@@ -80,9 +82,12 @@ impl Store {
         })
     }
 
-    pub(super) fn roots(self) -> Result<RootCertStore, String> {
+    pub(super) fn truststore(self) -> Result<Truststore, String> {
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(self.trusted);
-        if roots.is_empty() { Err("holds no certificate".to_owned()) } else { Ok(roots) }
+        roots.add_parsable_certificates(self.trusted.iter().cloned());
+        if roots.is_empty() {
+            return Err("holds no certificate".to_owned());
+        }
+        Ok(Truststore { roots: Arc::new(roots), certificates: self.trusted })
     }
 }

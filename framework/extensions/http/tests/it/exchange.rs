@@ -118,7 +118,7 @@ fn long_bodies_are_streamed_both_ways() {
 fn what_cannot_be_served_is_refused_with_the_cause() {
     let mut service = Service::new(
         &[("Maximum Outstanding Requests", "1")],
-        &[("Allowed Paths", "/v1/.*"), ("Allow DELETE", "false")],
+        &[("Allowed Paths", "/v1/[ab]|/é"), ("Allow DELETE", "false")],
     );
     service.requests.connect().ask("GET /v2/a").is(404, "path");
     let refused = service.requests.connect().ask("DELETE /v1/a");
@@ -130,7 +130,7 @@ fn what_cannot_be_served_is_refused_with_the_cause() {
     service.requests.assert_nothing_is_left();
 
     let mut waiting = service.requests.connect();
-    waiting.send("GET /v1/a HTTP/1.1\r\n\r\n");
+    waiting.send("GET /%C3%A9 HTTP/1.1\r\n\r\n");
     service.arrived(1);
     service.requests.connect().ask("GET /v1/b").is(503, "Maximum Outstanding Requests");
     service.requests.0.stop();

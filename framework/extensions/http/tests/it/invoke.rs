@@ -1,5 +1,6 @@
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 
 use stoplog_testing::Output;
@@ -171,12 +172,96 @@ fn the_status_chooses_the_relationship_and_one_connection_serves_all() {
 
 #[test]
 fn a_kept_connection_that_was_closed_costs_no_failure() {
-    let server = Server::new(&[&[OK], &[OK]]);
+    let server = Server::new(&[&[OK, ""], &[OK]]);
     let runner = invoker(&Setup::default(), &server.url, &[("HTTP Method", "POST")]);
     for body in ["first", "second"] {
         assert_eq!(invoke(&runner, &[], body.as_bytes()).0, "Original");
-        assert!(server.request().ends_with(body));
     }
+    assert!(["first", "second", "second"].iter().all(|body| server.request().ends_with(body)));
+}
+
+/// Takes a connection, and gives this answer as soon as a request's head has come.
+fn answer_head(listener: &TcpListener, answer: &str) -> BufReader<TcpStream> {
+    let mut stream = BufReader::new(listener.accept().unwrap().0);
+    stream.by_ref().lines().find(|line| line.as_ref().unwrap().is_empty());
+    stream.get_mut().write_all(answer.as_bytes()).unwrap();
+    stream
+}
+
+fn poster(properties: Pairs) -> (TcpListener, TestRunner) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    (listener, invoker(&Setup::default(), &url, &[&[("HTTP Method", "POST")], properties].concat()))
+}
+
+#[test]
+fn what_a_server_says_to_an_idle_connection_is_no_answer() {
+    let (listener, runner) = poster(&[]);
+    let listener = Arc::new(listener);
+    let mut streams = Vec::new();
+    for _ in 0..2 {
+        let listener = listener.clone();
+        let server = std::thread::spawn(move || answer_head(&listener, OK).into_inner());
+        assert_eq!(invoke(&runner, &[], b"").0, "Original");
+        let mut stream = server.join().unwrap();
+        stream.set_nodelay(true).unwrap();
+        stream.write_all(b"HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n").unwrap();
+        streams.push(stream);
+    }
+}
+
+#[test]
+fn a_success_counts_only_once_the_whole_body_is_sent() {
+    for answer in [OK, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"] {
+        let (listener, runner) = poster(&[]);
+        let server = std::thread::spawn(move || {
+            let mut body = answer_head(&listener, answer).take(HUGE as u64);
+            std::io::copy(&mut body, &mut std::io::sink()).ok()
+        });
+        let is_delivered = invoke(&runner, &[], &vec![0; HUGE]).0 == "Original";
+        drop(runner);
+        assert_eq!(server.join().unwrap() == Some(HUGE as u64), is_delivered);
+        assert!(is_delivered || answer != OK);
+    }
+    let (listener, runner) = poster(&[("Socket Write Timeout", "200 ms")]);
+    let deaf = std::thread::spawn(move || answer_head(&listener, OK));
+    assert_failure(invoke(&runner, &[], &vec![0; HUGE]), "SocketTimeoutException", "took nothing");
+    deaf.join().unwrap();
+}
+
+#[test]
+fn an_attribute_keeps_to_its_place_in_the_url() {
+    for (url, value, target) in [
+        ("${server}/${a}/x?q=${a}&r=1", "b?c#d&e", "/b%3Fc%23d&e/x?q=b?c%23d%26e&r=1"),
+        ("${server}/x?${a}", "b=1&c=%26", "/x?b=1&c=%26"),
+        ("${server}${a}", "/b/c?d=../..&e", "/b/c?d=../..&e"),
+    ] {
+        let server = Server::new(&[&[OK]]);
+        invoke(
+            &invoker(&Setup::default(), url, &[]),
+            &[("server", &server.url), ("a", value)],
+            b"",
+        );
+        assert_eq!(server.request().split(' ').nth(1), Some(target));
+    }
+    // Were one sent all the same, it would be to this server.
+    let server = Server::new(&[&[OK], &[OK], &[OK]]);
+    let (path, host) = (format!("{}/files/${{a}}", server.url), server.url[7..].to_owned());
+    for (url, value, words) in [
+        (&*path, "../admin", "'..' in its path"),
+        (&path, "b/%2e\t./admin", "'..' in its path"),
+        ("http://${a}.invalid/", &format!("{host}/"), "ends its host"),
+    ] {
+        let output = invoke(&invoker(&Setup::default(), url, &[]), &[("a", value)], b"");
+        assert_failure(output, "IllegalArgumentException", words);
+    }
+}
+
+#[test]
+fn a_body_in_an_attribute_is_read_in_its_character_set() {
+    let answer = b"HTTP/1.1 400 No\r\nContent-Type: text/plain; charset=ISO-8859-1\r\nContent-Length: 3\r\n\r\nZo\xeb";
+    let runner = invoker(&Setup::default(), &Server::new(&[&[answer]]).url, &[]);
+    assert_eq!(invoke(&runner, &[], b"").1.attribute("invokehttp.response.body"), Some("Zoë"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
-//! The files in `tests/data` were packed by OpenSSL and keytool, and are valid from 2020 to 2120.
+//! The files in `tests/data` were packed by OpenSSL, keytool and Python, and are valid from 2020 to 2120.
 //! `ca` has signed `server` and `client`, and is in both truststores; `other-ca` has signed `stranger`.
+//! `own` and `lapsed`, which ended in 2021, have signed themselves as authorities for 127.0.0.1.
 
 use crate::invoke::{assert_failure, invoke, invoker};
 use crate::*;
@@ -155,4 +156,26 @@ fn a_store_that_cannot_be_used_is_refused_with_the_cause() {
     }
     let found = listen(&setup(), &[("SSL Context Service", "anonymous")]).err().unwrap();
     assert!(found.to_string().contains("a server needs a keystore"));
+}
+
+#[test]
+fn a_certificate_that_signed_itself_counts_where_it_is_trusted_and_in_force() {
+    let mut setup = setup();
+    for (name, files) in [
+        ("own", ["own.pem"; 2]),
+        ("lapsed", ["lapsed.pem"; 2]),
+        ("unknown", ["lapsed.pem", "own.pem"]),
+        ("keyless", ["", "own.pem"]),
+    ] {
+        enable(&mut setup, name, files, &[]).unwrap();
+    }
+    let own = listen(&setup, &[("SSL Context Service", "own")]).unwrap();
+    let url = &own.observed().urls[0];
+    let routes = ["own", "unknown", "keyless", "client"].map(|sender| post(&setup, url, sender).0);
+    assert_eq!(routes, ["Original", "Failure", "Failure", "Failure"]);
+    let by_name = url.replace("127.0.0.1", "localhost");
+    assert_failure(post(&setup, &by_name, "own"), "SSLHandshakeException", "not valid for name");
+    let lapsed = listen(&setup, &[("SSL Context Service", "lapsed")]).unwrap();
+    let url = &lapsed.observed().urls[0];
+    assert_failure(post(&setup, url, "lapsed"), "SSLHandshakeException", "Expired");
 }

@@ -5,7 +5,7 @@ use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use percent_encoding::percent_decode_str;
 
-use crate::listen::multipart::parameter;
+use crate::headers::parameter;
 use crate::listen::refusal::Refusal;
 use crate::listen::wire::Peer;
 

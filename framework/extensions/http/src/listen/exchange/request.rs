@@ -14,6 +14,7 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use crossbeam_channel::Sender;
 use hyper::body::{Frame, SizeHint};
+use percent_encoding::percent_decode_str;
 use stoplog_api::PropertyKind::{Integer, Regex, Text, Unsupported};
 use stoplog_api::{
     Activation, ProcessError, ProcessSession, Processor, ProcessorDescriptor, Properties,
@@ -166,13 +167,10 @@ struct Arrival {
 
 impl Handler {
     fn admit(&self, head: &Parts, peer: &Peer, body: &PacedBody) -> Result<Arrival, Refusal> {
+        let path = percent_decode_str(head.uri.path()).decode_utf8_lossy();
         if !self.methods.iter().any(|method| method == head.method.as_str()) {
             return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "the method is not allowed"));
-        } else if self
-            .paths
-            .as_ref()
-            .is_some_and(|paths| !paths.matches(head.uri.path()).unwrap_or(false))
-        {
+        } else if self.paths.as_ref().is_some_and(|paths| !paths.matches(&path).unwrap_or(false)) {
             return Err(Refusal::new(StatusCode::NOT_FOUND, "there is no such path"));
         }
         let boundary = multipart::boundary(&head.headers)?;
@@ -239,8 +237,10 @@ impl Handler {
         mut arrival: Arrival,
         body: PacedBody,
     ) -> Result<Answer, Refusal> {
-        let (mut ticket, place) =
-            (self.map.enter()?, self.intake.enter(&self.intake.uploads).await?);
+        // Each part of a form has a copy of the request's attributes, so few may be open at once.
+        let Intake { packages, uploads, .. } = &*self.intake;
+        let lane = if arrival.boundary.is_some() { packages } else { uploads };
+        let (mut ticket, place) = (self.map.enter()?, self.intake.enter(lane).await?);
         arrival.attributes.put(IDENTIFIER, &ticket.identifier);
         let this = self.clone();
         let stored = tokio::task::spawn_blocking(move || {
