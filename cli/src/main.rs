@@ -3,6 +3,7 @@
 mod allocator;
 mod check;
 mod client;
+mod cluster;
 mod config;
 mod flow;
 mod health;
@@ -58,6 +59,9 @@ enum Command {
     /// Find out what happened to FlowFiles
     #[command(subcommand)]
     Provenance(provenance::Command),
+    /// Show a cluster's nodes, or offload, connect or remove one
+    #[command(subcommand)]
+    Cluster(cluster::Command),
     /// Look into, check or repair the data of a stopped node
     #[command(subcommand)]
     Repo(repo::Command),
@@ -101,6 +105,7 @@ fn main() -> ExitCode {
         Command::Config(command) => Ok(config::run(&command)),
         Command::Queue(command) => queue::run(&command),
         Command::Provenance(command) => provenance::run(&command),
+        Command::Cluster(command) => cluster::run(&command),
         Command::Repo(command) => repo::run(&command),
         Command::Completions { shell } => completions(shell),
     };

@@ -10,6 +10,7 @@ use anyhow::{Result, anyhow, bail};
 use crossbeam_channel::Receiver;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use stoplog_api::flow::FlowSnapshot;
+use stoplog_framework::cluster::ClusterError;
 use stoplog_framework::{
     Applied, ApplyOptions, EditError, Node, NodeError, NodeStatus, ProcessorState, ProcessorStatus,
     Settings,
@@ -70,7 +71,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
 
 fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
     let mut settings = args.node.settings()?;
-    if args.until_idle {
+    if args.until_idle && settings.is_cluster_node {
+        bail!("--until-idle is not for a cluster's node, which others may send to at any time");
+    } else if args.until_idle {
         // A batch job leaves the usual port to the nodes that stay.
         settings.http_port.get_or_insert(0);
     }
@@ -94,13 +97,16 @@ fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
     let mut node = open()?;
     let (server, made) = Server::start(&settings, &logins)?;
     show_logins(made, screen);
+    let mut cluster = crate::cluster::join(&node, &server)?;
     match flow {
         Some((path, flow)) => apply(&node, path, flow, args)?,
         None if node.revision() > 0 => {}
         None if args.until_idle => return Err(no_flow()),
         None => {
-            node.apply(empty_flow()?, ApplyOptions::default())?;
-            info!("{directory} held no flow, so the node starts with an empty one");
+            let flow = empty_flow()?;
+            if despite_conflicts(|| node.apply_first(flow.clone()))? {
+                info!("{directory} held no flow, so the node starts with an empty one");
+            }
         }
     }
     let lost_before = node.status().lost;
@@ -118,7 +124,7 @@ fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
         let processors = node.status().processors;
         screen.show(String::new());
         server.serve(None);
-        drop(export);
+        drop((export, cluster));
         let closed = node.shut_down();
         match ending {
             Ending::Signal => {
@@ -136,6 +142,7 @@ fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
                 error!("{cause}; recovering from what is durable");
                 drop(node);
                 node = reopen(open, &signals)?;
+                cluster = crate::cluster::join(&node, &server)?;
                 let message = format!("the journal stopped, and the node has recovered: {cause}");
                 node.post_bulletin(stoplog_api::LogLevel::Error, &message);
             }
@@ -200,10 +207,24 @@ fn reopen(
     }
 }
 
+/// The nodes of a cluster may all start at once. Each conflict is another node's success.
+fn despite_conflicts<T>(edit: impl Fn() -> Result<T, EditError>) -> Result<T, EditError> {
+    loop {
+        match edit() {
+            Err(EditError::Cluster(ClusterError::Conflict)) => {}
+            outcome => return outcome,
+        }
+    }
+}
+
 fn apply(node: &Node, path: &Path, flow: FlowSnapshot, args: &Args) -> Result<()> {
     let Args { overwrite_edits, allow_orphans, .. } = *args;
     let path = path.display();
-    match node.apply(flow, ApplyOptions { overwrite_edits, allow_orphans }) {
+    let options = ApplyOptions { overwrite_edits, allow_orphans };
+    match despite_conflicts(|| node.apply(flow.clone(), options)) {
+        Err(EditError::Cluster(cause @ ClusterError::Unavailable(_))) if node.revision() > 0 => {
+            warn!("{path} was not applied, and the node runs the flow that it had: {cause}");
+        }
         Ok(applied) if applied == Applied::default() => {}
         Ok(Applied { added, changed, removed }) => {
             info!("applied {path}: {added} components added, {changed} changed, {removed} removed");

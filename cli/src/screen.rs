@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressStyle};
 use stoplog_framework::Progress;
 use tracing::Level;
+use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::prelude::*;
 
 /// A recovery says nothing until it has taken this long, and then logs at this interval.
 const PROGRESS_LOG_PAUSE: Duration = Duration::from_secs(1);
@@ -26,7 +28,10 @@ impl Screen {
             |out| write!(out, "{:.3}", jiff::Timestamp::now());
         let writer = screen.clone();
         let logger = tracing_subscriber::fmt().with_max_level(level).with_target(false);
-        logger.with_timer(time).with_writer(move || writer.clone()).init();
+        // It would report each of its attempts to connect, of which the node says enough itself.
+        let quiet =
+            filter_fn(move |it| level >= Level::DEBUG || !it.target().starts_with("zookeeper"));
+        logger.with_timer(time).with_writer(move || writer.clone()).finish().with(quiet).init();
         std::panic::set_hook(Box::new(|panic| {
             tracing::error!("{}", panic.to_string().replace('\n', " "))
         }));

@@ -40,6 +40,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         let totals = totals(&diagnostics["aggregateSnapshot"]);
         let mut panel = Panel { queues: Vec::new(), totals, notes: Vec::new() };
         let mut notes = Vec::from_iter(alerts.iter().map(crate::health::line));
+        notes.extend(crate::cluster::warning(&client)?);
         gather(&flow["aggregateSnapshot"], "", &mut panel.queues, &mut notes)?;
         let columns = console::Term::stdout().size_checked().map_or(usize::MAX, |it| it.1.into());
         let mut table = draw(&panel, (usize::MAX, columns));

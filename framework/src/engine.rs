@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use stoplog_api::{ExtensionRegistry, SizeLimits};
 use stoplog_repository_wal::Position;
 
+use crate::cluster::Seat;
 use crate::connection::Connection;
 use crate::guard::Guard;
 use crate::monitor::Monitor;
@@ -21,6 +22,7 @@ pub(crate) struct Engine {
     pub(crate) registry: ExtensionRegistry,
     pub(crate) repository: Repository,
     pub(crate) guard: Guard,
+    pub(crate) cluster: Seat,
     pub(crate) monitor: Monitor,
     pub(crate) scheduler: Scheduler,
     pub(crate) connections: Mutex<BTreeMap<u32, Arc<Connection>>>,

@@ -8,6 +8,7 @@ use stoplog_repository_wal::WalError;
 use stoplog_storage::StorageError;
 use stoplog_swap::SwapError;
 
+use crate::cluster::ClusterError;
 use crate::{SecretsError, SettingsError};
 
 /// Why a node could not be opened, or its repositories could not do something.
@@ -110,6 +111,9 @@ pub enum EditError {
     /// These removed components hold FlowFiles or state.
     #[error("the new flow no longer has:\n{}", .0.iter().map(|what| format!("  {what}")).collect::<Vec<_>>().join("\n"))]
     WouldStrand(Vec<String>),
+    /// The edit could not be shared with the cluster.
+    #[error("the flow cannot be edited: {0}")]
+    Cluster(#[from] ClusterError),
     /// The edit could not be stored.
     #[error(transparent)]
     Node(#[from] NodeError),

@@ -24,6 +24,7 @@
 //! ```
 
 mod clock;
+pub mod cluster;
 mod connection;
 mod controller;
 mod engine;
@@ -46,10 +47,10 @@ pub use monitor::{
     Activity, Alert, AlertKind, Bulletin, Culprit, ExportStatus, Figure, Reading, Severity,
     Snapshot,
 };
-pub use node::Whereabouts;
 pub use node::{
     AttributeSample, Browser, Listed, Queue, QueueError, QueueKind, Removed, Selection,
 };
+pub use node::{Bookmark, Whereabouts};
 pub use node::{ComponentState, FlowView, Node, PastError, Side};
 pub use secrets::SecretsError;
 pub use settings::{
@@ -62,4 +63,3 @@ pub use status::{
 };
 pub use status::{GroupStatus, RepositoryStatus};
 pub use stoplog_repository_wal::{CheckpointCause, Progress};
-pub use stoplog_swap::Bookmark;

@@ -114,6 +114,8 @@ pub struct ProcessorStatus {
     pub kind: ComponentKind,
     /// A processor's type.
     pub type_name: String,
+    /// Whether a cluster runs it on the primary node alone.
+    pub is_primary_only: bool,
     /// Its state.
     pub state: ProcessorState,
     /// How long each of its active tasks has run.
@@ -173,6 +175,8 @@ pub struct ConnectionStatus {
     /// clones share them, and a share, by count, of the dead bytes that are not yet freed. The
     /// estimates of all queues add up to the content files.
     pub pinned_bytes: u64,
+    /// Those of its FlowFiles that wait to go to another node of the cluster.
+    pub for_other_nodes: u64,
     /// The count at which it is full; 0 if there is none.
     pub max_count: u64,
     /// The bytes at which it is full; 0 if there are none.

@@ -14,8 +14,8 @@ use clap::Parser;
 enum Task {
     /// Run the tests, which need only Rust and C build tools
     Test {
-        /// Run those that need more of the machine instead: root, minio, promtool, PyPI, npm
-        /// and Chromium
+        /// Run those that need more of the machine instead: root, minio, promtool, PyPI, npm,
+        /// ZooKeeper and Chromium
         #[arg(long)]
         services: bool,
     },
@@ -43,6 +43,11 @@ enum Task {
     Docs,
     /// Write the fixture of the stored formats, or fuzz their decoders; without arguments, says how
     Formats { arguments: Vec<String> },
+    /// Start ZooKeeper and three local nodes; `-- --help` lists the options
+    Cluster {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Cut the power of simulated nodes and kill real ones; `-- --help` lists the options
     Torture {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -64,6 +69,7 @@ fn main() -> Result<()> {
         Task::Formats { arguments } => {
             run(cargo("run --package stoplog-scenarios --bin formats --").args(arguments))
         }
+        Task::Cluster { arguments } => cluster(&arguments),
         Task::Torture { arguments } => torture(&arguments),
     }
 }
@@ -106,6 +112,13 @@ fn corpus(directory: &Path) -> Result<()> {
     let debug = target().join("debug");
     let mut corpus = Command::new(debug.join("corpus"));
     run(corpus.arg("--stoplog").arg(debug.join("stoplog")).arg("--").arg(directory))
+}
+
+fn cluster(arguments: &[String]) -> Result<()> {
+    run(&mut cargo("build --package stoplog --package stoplog-scenarios"))?;
+    let (debug, data) = (target().join("debug"), target().join("cluster"));
+    let mut cluster = Command::new(debug.join("cluster"));
+    run(cluster.arg("--stoplog").arg(debug.join("stoplog")).arg("--dir").arg(data).args(arguments))
 }
 
 fn torture(arguments: &[String]) -> Result<()> {

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod checks;
+mod cluster;
 mod import;
 mod kills;
 #[cfg(target_os = "linux")]

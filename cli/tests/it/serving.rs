@@ -13,7 +13,7 @@ fn api(node: &Process) -> String {
     node.wait_for(&["the REST API is at"]).rsplit(' ').next().unwrap().to_owned()
 }
 
-fn client() -> Client {
+pub(crate) fn client() -> Client {
     let _ = stoplog_web::cryptography().install_default();
     Client::builder().no_proxy().timeout(None).tls_certs_only([]).build().unwrap()
 }

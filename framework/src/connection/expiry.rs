@@ -6,7 +6,7 @@ use std::time::Duration;
 use stoplog_provenance::EventType;
 use stoplog_swap::Taken;
 
-use super::Connection;
+use super::{Address, Connection, Partition};
 use crate::engine::Engine;
 use crate::repository::{Queued, Transaction};
 use crate::scheduler::{Next, Task, TaskHandle};
@@ -18,6 +18,7 @@ const SWEEP_PAUSES: (Duration, Duration) = (Duration::from_millis(100), Duration
 pub(crate) fn expire(
     engine: &Engine,
     connection: &Connection,
+    from: &Partition,
     expired: Vec<Taken<Queued>>,
 ) -> Result<(), NodeError> {
     let (mut transaction, time) = (Transaction::default(), clock::now());
@@ -32,8 +33,8 @@ pub(crate) fn expire(
     }
     let result = engine.commit(&mut transaction);
     match result {
-        Ok(_) => connection.acknowledge(expired.iter().map(|taken| taken.receipt)),
-        Err(_) => connection.requeue(expired.into_iter().map(|t| (t.item.0, t.receipt))),
+        Ok(_) => connection.acknowledge_in(from, expired.iter().map(|taken| taken.receipt)),
+        Err(_) => connection.requeue_in(from, expired.into_iter().map(|t| (t.item.0, t.receipt))),
     }
     result.map(drop)
 }
@@ -50,13 +51,17 @@ impl Task for Sweeper {
         let Some(lifetime) = connection.settings().queue.expiration else {
             return Next::Sleep(None);
         };
-        let mut committed = Ok(());
-        let read = connection.queue().take_expired(clock::now(), |expired| {
-            committed = expire(engine, connection, expired);
-            committed.is_ok()
-        });
-        if let Err(error) = committed.and(read.map_err(NodeError::from)) {
-            tracing::warn!("{}: cannot expire FlowFiles: {error}", connection.settings().label);
+        for partition in connection.partitions().iter().filter(|it| !Address::is_outbox(it.number))
+        {
+            let mut committed = Ok(());
+            let read = partition.queue.take_expired(clock::now(), |expired| {
+                committed = expire(engine, connection, partition, expired);
+                committed.is_ok()
+            });
+            if let Err(error) = committed.and(read.map_err(NodeError::from)) {
+                tracing::warn!("{}: cannot expire FlowFiles: {error}", connection.settings().label);
+                break;
+            }
         }
         if connection.is_empty() {
             connection.arrivals.register(handle);

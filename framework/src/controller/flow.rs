@@ -116,8 +116,12 @@ impl Flow {
     }
 
     pub(crate) fn set(&mut self, part: Part) {
+        self.share(&Arc::new(part));
+    }
+
+    pub(super) fn share(&mut self, part: &Arc<Part>) {
         self.numbers.insert(part.component.identifier().to_owned(), part.number);
-        self.parts.insert(part.number, Arc::new(part));
+        self.parts.insert(part.number, Arc::clone(part));
     }
 
     pub(crate) fn forget(&mut self, number: u32) {

@@ -9,6 +9,7 @@ mod recipe;
 mod reconcile;
 mod requests;
 mod sealing;
+mod sharing;
 mod sources;
 mod topology;
 
@@ -17,10 +18,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use stoplog_api::counted;
 use stoplog_api::flow::{Component, FlowSnapshot};
 
+use crate::cluster::Stamp;
 use crate::engine::Engine;
 use crate::repository::Transaction;
 use crate::run::Run;
@@ -36,6 +38,7 @@ pub use history::FlowVersion;
 use plan::{Plan, Problems};
 use recipe::{Recipe, Recipes};
 use sealing::Sealer;
+pub(crate) use sharing::is_primary_only;
 use sources::Sources;
 
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
@@ -91,6 +94,10 @@ struct Editor {
     sweepers: HashMap<u32, TaskHandle>,
     keyring: Keyring,
     sources: Sources,
+    /// That of the cluster's flow, when this node's was last the same.
+    stamp: Option<Stamp>,
+    /// The node's tenure as primary and whether it is leaving, as what runs was last made for.
+    role: (Option<u64>, bool),
 }
 
 /// What a caller's edits must be, beyond holding together. A file is taken as it is.
@@ -107,7 +114,8 @@ struct Demands {
 impl Controller {
     pub(crate) fn new(engine: Arc<Engine>, stored: Flow) -> Self {
         let (keyring, (sweepers, sources)) = (Keyring::new(&engine.settings), Default::default());
-        let editor = Mutex::new(Editor { running: false, sweepers, keyring, sources });
+        let (stamp, role) = (None, (None, engine.cluster.is_leaving()));
+        let editor = Mutex::new(Editor { running: false, sweepers, keyring, sources, stamp, role });
         let controller = Self { engine, live: RwLock::default(), editor };
         let mut editor = controller.editor.lock();
         let mut flow = controller.under_current_key(&mut editor, stored);
@@ -177,7 +185,7 @@ impl Controller {
         author: &Author,
         decide: impl FnOnce(Arc<Live>) -> Result<Vec<Edit>, E>,
     ) -> Result<Arc<Live>, E> {
-        let mut editor = self.editor.lock();
+        let mut editor = self.begin_edit()?;
         self.make(&mut editor, decide(self.live())?, author)?;
         Ok(self.live())
     }
@@ -206,10 +214,25 @@ impl Controller {
 
     pub(crate) fn apply(
         &self,
+        file: FlowSnapshot,
+        options: ApplyOptions,
+    ) -> Result<Applied, EditError> {
+        self.apply_as(self.begin_edit()?, file, options)
+    }
+
+    pub(crate) fn apply_first(&self, file: FlowSnapshot) -> Result<bool, EditError> {
+        match self.begin_edit()? {
+            _ if self.live().flow.head.revision > 0 => Ok(false),
+            editor => self.apply_as(editor, file, ApplyOptions::default()).map(|_| true),
+        }
+    }
+
+    fn apply_as(
+        &self,
+        mut editor: MutexGuard<'_, Editor>,
         mut file: FlowSnapshot,
         options: ApplyOptions,
     ) -> Result<Applied, EditError> {
-        let mut editor = self.editor.lock();
         let mut flow = Flow::clone(&self.live().flow);
         let (digest, mut components) =
             self.sealer(&mut editor).file(&mut file, &flow).map_err(NodeError::from)?;
@@ -248,7 +271,7 @@ impl Controller {
     /// What a part holds that would be left behind without it, in words.
     fn holdings(&self, flow: &Flow, part: &Part) -> Option<String> {
         let (repository, component) = (&self.engine.repository, &part.component);
-        let flowfiles = repository.queued(part.number);
+        let flowfiles = self.engine.queued_anywhere(part);
         let what = match (flowfiles, repository.state().keys(component.identifier())) {
             (0, 0) => return None,
             (0, keys) => format!("{} of state", counted(keys as u64, "key")),
@@ -271,8 +294,8 @@ impl Controller {
         flow.head.revision += 1;
         edits.into_iter().try_for_each(|edit| flow.edit(edit, earlier, author))?;
         flow.mark_contexts(earlier, author);
-        if !editor.running {
-            // Only now is it certain that no process session has anything on its way to them.
+        if !editor.running && !self.engine.settings.is_cluster_node {
+            // Only now is it certain that nothing is on its way to them, or is held elsewhere.
             let removed = flow.parts.values().filter(|part| part.removed_as.is_some());
             let empty = removed.filter(|part| self.holdings(&flow, part).is_none());
             let empty: Vec<_> = empty.map(|part| part.number).collect();
@@ -296,7 +319,9 @@ impl Controller {
             return Err(EditError::Invalid(refusals));
         }
         if !is_same {
+            let stamp = self.publish(editor, &plan.flow)?;
             self.store(&plan.flow, earlier)?;
+            editor.stamp = stamp;
         }
         let running = live.runs().filter(|run| !run.is_stopping_or_stopped());
         let stopped = running.filter_map(|run| plan.problems.get(&*run.identifier)).flatten();

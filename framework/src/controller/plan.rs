@@ -50,6 +50,9 @@ impl Plan {
             .push(sentence(&flow, &problem));
         }
 
+        if engine.settings.is_cluster_node {
+            super::sharing::add_problems(&flow, &mut problems);
+        }
         let mut book = RecipeBook {
             flow: &flow,
             components: components().map(|it| (it.identifier(), it)).collect(),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use stoplog_api::ProcessError;
 use stoplog_api::flow::Component;
 
 use super::topology::{Topology, connection_settings};
@@ -21,6 +22,7 @@ impl Controller {
         let (engine, earlier) = (&self.engine, self.live());
         let runnable =
             flow.present().filter(|it| editor.running && it.component.as_end().is_some());
+        let runnable = runnable.filter(|part| self.runs_here(&part.component));
         let recipe = |part: &Part| recipes.get(part.component.identifier()).cloned();
         let wanted = runnable.filter_map(|part| Some((part.number, recipe(part)?)));
         let wanted: BTreeMap<_, _> = wanted.collect();
@@ -31,7 +33,8 @@ impl Controller {
             let current = match run.config.once {
                 true => editor.running && flow.parts.get(number) == earlier.flow.parts.get(number),
                 false => wanted.get(number).is_some_and(|it| Arc::ptr_eq(it, recipe)),
-            } && !run.is_stopping_or_stopped();
+            } && !run.is_stopping_or_stopped()
+                && run.config.tenure == self.tenure_for(&recipe.bound.component);
             if !current {
                 run.stop();
             }
@@ -46,6 +49,7 @@ impl Controller {
             }
         }
         self.configure_connections(editor, &flow);
+        engine.spread(editor.running);
         if editor.running {
             engine.repository.provenance().set_retention(flow.retentions());
             let longest = engine.settings.provenance_max_time;
@@ -108,7 +112,15 @@ impl Controller {
         config.redactor = recipe.redactor.clone();
         config.voice = Voice::of(component, &self.engine.monitor.board);
         let (engine, own) = (self.engine.clone(), recipe.clone());
-        let configure = Box::new(move || own.configure(&engine));
+        let tenure = self.tenure_for(component);
+        config.tenure = tenure;
+        let configure = Box::new(move || {
+            if let Some(epoch) = tenure {
+                let taken = engine.take_over_state(own.bound.component.identifier(), epoch);
+                taken.map_err(|cause| ProcessError::Failed(cause.to_string()))?;
+            }
+            own.configure(&engine)
+        });
         let names = (number, component.identifier(), recipe.label.clone());
         Some(Run::new(&self.engine, names, config, configure))
     }

@@ -21,7 +21,7 @@ impl Controller {
         allow_orphans: bool,
         file: impl FnOnce(Arc<Live>) -> Result<FlowSnapshot, E>,
     ) -> Result<Applied, E> {
-        let mut editor = self.editor.lock();
+        let mut editor = self.begin_edit()?;
         let (file, summary) = (file(self.live())?, "imported a flow".to_owned());
         Ok(self.become_like(&mut editor, file, |_| true, (author, summary), allow_orphans)?)
     }
@@ -33,7 +33,7 @@ impl Controller {
         author: &Author,
         allow_orphans: bool,
     ) -> Result<Applied, EditError> {
-        let mut editor = self.editor.lock();
+        let mut editor = self.begin_edit()?;
         let past = self.live().flow.at(version)?;
         let was_started = |it: &Component| past.get(it.identifier()).is_some_and(|it| it.started);
         let origin = (author, format!("rolled back to version {version}"));
@@ -85,8 +85,12 @@ impl Controller {
 
     /// Starts a processor for one trigger. The flow still says that it is stopped.
     pub(crate) fn run_once(&self, identifier: &str) -> Result<(), EditError> {
-        let (mut editor, live) = (self.editor.lock(), self.live());
-        let number = Self::at_rest(&live, identifier)?.number;
+        let (mut editor, live) = (self.begin_edit()?, self.live());
+        let Part { number, ref component, .. } = *Self::at_rest(&live, identifier)?;
+        if !self.runs_here(component) {
+            let problem = "this node is being offloaded, or the processor is for the primary node";
+            return Err(EditError::Invalid(vec![problem.to_owned()]));
+        }
         let mut started = Flow::clone(&live.flow);
         started.edit(Edit::Start(identifier.to_owned()), &live.flow, &Author::default())?;
         let (plan, _) = Plan::new(started, &[], &live.recipes, (&mut editor, &self.engine));
@@ -106,8 +110,10 @@ impl Controller {
 
     /// Removes all the state of a component that is at rest or has left the flow.
     pub(crate) fn clear_state(&self, identifier: &str) -> Result<(), EditError> {
-        let (_editor, live) = (self.editor.lock(), self.live());
-        Self::at_rest(&live, identifier)?;
+        let (_editor, live) = (self.begin_edit()?, self.live());
+        if self.tenure_for(&Self::at_rest(&live, identifier)?.component).is_some() {
+            self.engine.clear_shared_state(identifier)?;
+        }
         let (repository, mut transaction) = (&self.engine.repository, Transaction::default());
         let mut table = repository.state();
         let keys = table.entries(identifier).map(|it| (it.owner.clone(), it.key.clone()));

@@ -7,8 +7,9 @@ use petgraph::graphmap::DiGraphMap;
 use stoplog_api::flow::{Component, VersionedConnection};
 
 use super::flow::{Flow, Part};
+use super::sharing::balance;
 use crate::Settings;
-use crate::connection::{Connection, ConnectionSettings, QueueSettings};
+use crate::connection::{Balance, Connection, ConnectionSettings, QueueSettings};
 use crate::engine::Engine;
 use crate::guard::Quota;
 use crate::run::{Cycle, Incoming, Run, RunConfig, Wiring};
@@ -23,7 +24,14 @@ pub(super) fn connection_settings(flow: &Flow, part: &Part, node: &Settings) -> 
             _ => Vec::new(),
         };
         let queue = QueueSettings { prioritizers, ..QueueSettings::default() };
-        return ConnectionSettings { identifier, label, queue, ..ConnectionSettings::default() };
+        let place = flow.place(part.number);
+        return ConnectionSettings {
+            identifier,
+            label,
+            queue,
+            place,
+            ..ConnectionSettings::default()
+        };
     };
     let groups = || flow.groups_around(&part.component);
     let count = (connection.back_pressure_object_threshold)
@@ -38,6 +46,7 @@ pub(super) fn connection_settings(flow: &Flow, part: &Part, node: &Settings) -> 
         identifier,
         label,
         place: flow.place(part.number),
+        balance: if node.is_cluster_node { balance(flow, connection) } else { Balance::default() },
         max_count: count.unwrap_or(node.back_pressure_count),
         max_bytes: size.unwrap_or(node.back_pressure_size).bytes(),
         queue: QueueSettings {
@@ -79,7 +88,13 @@ impl<'a> Topology<'a> {
             touching.entry(edge.from).or_default().push(place);
             touching.entry(edge.to).or_default().extend((edge.to != edge.from).then_some(place));
         }
-        Self { flow, cycles: cycles(&edges), quotas: quotas(flow), edges, touching }
+        Self {
+            flow,
+            cycles: cycles(&edges),
+            quotas: quotas(flow, engine.settings.is_cluster_node),
+            edges,
+            touching,
+        }
     }
 
     pub(super) fn wire(&self, number: u32, run: &Run) {
@@ -134,9 +149,14 @@ fn cycles(edges: &[Edge<'_>]) -> HashMap<u32, Arc<Cycle>> {
     cycles
 }
 
-fn quotas(flow: &Flow) -> HashMap<u32, Vec<Quota>> {
+fn quotas(flow: &Flow, is_cluster: bool) -> HashMap<u32, Vec<Quota>> {
+    // What comes from another node is charged to the connection that it comes through.
+    let is_source = |component: &Component| match component {
+        Component::Connection(_) => is_cluster,
+        other => matches!(other, Component::Processor(_)),
+    };
     let mut groups = HashMap::<_, (_, Vec<_>)>::default();
-    for part in flow.present().filter(|part| matches!(part.component, Component::Processor(_))) {
+    for part in flow.present().filter(|part| is_source(&part.component)) {
         for group in flow.groups_around(&part.component) {
             if let Some(limit) = group.storage_quota.filter(|limit| limit.bytes() > 0) {
                 let about = (&group.name, limit.bytes());

@@ -73,7 +73,17 @@ impl Guard {
         flowfile: &FlowFile,
     ) -> Option<String> {
         let added = [flowfile.heap_size() as u64, flowfile.size()];
-        let held = |load: Load| load.held(repository, flowfile.source) + added[load as usize];
+        self.refusal_to_take(repository, flowfile.source, added)
+    }
+
+    /// Why a source must not be charged this much more heap and content just now, if that is so.
+    pub(crate) fn refusal_to_take(
+        &self,
+        repository: &Repository,
+        source: u32,
+        added: [u64; 2],
+    ) -> Option<String> {
+        let held = |load: Load| load.held(repository, source) + added[load as usize];
         self.volumes.iter().find_map(|volume| volume.over_share(held, Strictness::Exact))
     }
 

@@ -43,7 +43,7 @@ pub enum Figure {
 const FIGURES: usize = Figure::BytesQueued as usize + 1;
 
 /// What a component did in some span of time, by [`Figure`].
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Activity([u64; FIGURES]);
 
 impl Index<Figure> for Activity {

@@ -52,9 +52,9 @@ impl Node {
         self.controller.run_once(identifier)
     }
 
-    /// The FlowFiles in a connection, or the dead letters of a processor.
+    /// The FlowFiles in a connection, or the dead letters of a processor, on all nodes that answer.
     pub fn queued(&self, part: &crate::Part) -> u64 {
-        self.engine.repository.queued(part.number)
+        self.engine.queued_anywhere(part)
     }
 
     /// The number of keys that a processor or service remembers.

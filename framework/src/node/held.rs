@@ -7,11 +7,11 @@ use std::time::Duration;
 use stoplog_api::flow::Component;
 use stoplog_api::{FlowFile, Millis, Placement};
 use stoplog_provenance::{EventType, Step};
-use stoplog_swap::{Bookmark, Taken};
+use stoplog_swap::Taken;
 
-use super::Node;
 use super::queue::{LOT, Queue, QueueError, QueueKind, Selection};
-use crate::connection::Connection;
+use super::{Bookmark, Node};
+use crate::connection::{Address, Connection};
 use crate::repository::{Kept, Queued, Transaction};
 use crate::session::{CONNECTION_ATTRIBUTE, REASON_ATTRIBUTE};
 use crate::{NodeError, clock};
@@ -68,22 +68,28 @@ impl Queue {
         let (mut removed, mut next) = (Removed::default(), Some(Bookmark::default()));
         while let Some(from) = next.filter(|_| !selection.is_exhausted_by(removed.count)) {
             let select = |Queued(flowfile): &Queued| selection.matches(flowfile);
-            let page = connection.queue().take_where(clock::now(), &from, LOT, select)?;
+            // What may have reached another node already is not this one's to drop.
+            let partition = from.find(connection).filter(|it| !Address::is_outbox(it.number));
+            let Some(partition) = partition else { break };
+            let page = partition.queue.take_where(clock::now(), &from.within, LOT, select)?;
             let lot = page.items;
             if !lot.is_empty() {
                 match self.commit(|transaction| settle(&lot, transaction, clock::now())) {
                     Ok(moved) => moved.into_iter().for_each(|(to, it)| to.put(&mut vec![it])),
                     Err(error) => {
-                        connection.requeue(lot.into_iter().map(|it| (it.item.0, it.receipt)));
+                        connection.requeue_in(
+                            &partition,
+                            lot.into_iter().map(|it| (it.item.0, it.receipt)),
+                        );
                         return Err(error.into());
                     }
                 }
-                connection.acknowledge(lot.iter().map(|taken| taken.receipt));
+                connection.acknowledge_in(&partition, lot.iter().map(|taken| taken.receipt));
                 removed.count += lot.len() as u64;
                 removed.bytes += lot.iter().map(|taken| taken.receipt.payload).sum::<u64>();
                 engine.guard.keep_up(&engine.repository);
             }
-            next = page.next;
+            next = Bookmark::after(connection, &partition, page.next);
             if progress(removed).is_break() {
                 break;
             }
@@ -160,7 +166,7 @@ impl Node {
                 let home = earlier.attribute(CONNECTION_ATTRIBUTE);
                 let home = homes.iter().position(|it| Some(&*it.identifier) == home).unwrap_or(0);
                 let (connection, detail) = (&homes[home].connection, &*details[home]);
-                let (queue, record) = (connection.partition_for(earlier).number(), flowfile.edit());
+                let (queue, record) = (connection.partition_for(earlier), flowfile.edit());
                 record.placement = Placement { queue, index, date: now, ..Placement::default() };
                 if from.kind == QueueKind::DeadLetters {
                     let marks = [(CONNECTION_ATTRIBUTE, None), (REASON_ATTRIBUTE, None)];

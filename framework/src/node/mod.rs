@@ -1,5 +1,6 @@
 //! The node: a data directory, and the flow that runs in it.
 
+mod bookmark;
 mod editing;
 mod held;
 mod past;
@@ -15,12 +16,14 @@ use stoplog_api::ExtensionRegistry;
 use stoplog_api::flow::FlowSnapshot;
 use stoplog_repository_wal::Progress;
 
+use crate::cluster::{Membership, Seat};
 use crate::controller::{Controller, Flow};
 use crate::engine::Engine;
 use crate::guard::Guard;
 use crate::repository::Repository;
 use crate::scheduler::Scheduler;
 use crate::{Applied, ApplyOptions, Author, Edit, EditError, NodeError, Settings};
+pub use bookmark::Bookmark;
 pub use editing::ComponentState;
 pub use held::Removed;
 pub use past::{PastError, Side};
@@ -53,6 +56,7 @@ impl Node {
         let engine = Arc::new(Engine {
             scheduler: Scheduler::start(settings.workers.unwrap_or(2 * cores))?,
             size_limits: settings.size_limits(),
+            cluster: Seat::load(&repository, &settings)?,
             settings,
             registry,
             repository,
@@ -76,6 +80,24 @@ impl Node {
     /// last applied. Either way it starts each of its processors and ports that is not disabled.
     pub fn apply(&self, flow: FlowSnapshot, options: ApplyOptions) -> Result<Applied, EditError> {
         self.controller.apply(flow, options)
+    }
+
+    /// [Applies](Self::apply) a flow only if there has never been one, also on another node of the
+    /// cluster, and says whether it did.
+    pub fn apply_first(&self, flow: FlowSnapshot) -> Result<bool, EditError> {
+        self.controller.apply_first(flow)
+    }
+
+    /// Its membership of a cluster, if the settings make it a cluster's node.
+    pub fn membership(&self) -> Option<Membership> {
+        let (engine, controller) = (Arc::clone(&self.engine), Arc::clone(&self.controller));
+        engine.settings.is_cluster_node.then_some(Membership { engine, controller })
+    }
+
+    /// The other nodes of the cluster that it belongs to, if it has been opened as a single node.
+    /// Once it is [resumed](Self::resume), it has left them and keeps what was waiting for them.
+    pub fn former_peers(&self) -> usize {
+        self.engine.cluster.former_peers
     }
 
     /// Makes these edits, all or none, and returns once they are durable and have taken effect.

@@ -8,6 +8,7 @@ use stoplog_content::{ContentError, ItemReader};
 use stoplog_provenance::{Event, EventType, ProvenanceStore, Step};
 
 use super::Node;
+use crate::connection::Address;
 use crate::repository::{Kept, Transaction};
 use crate::session::new_version_of;
 use crate::{NodeError, clock};
@@ -74,7 +75,7 @@ impl Node {
     /// The identifier of the connection from which an event's input was taken, if that is known.
     pub fn source_connection(&self, event: &Event) -> Option<String> {
         let live = self.controller.live();
-        let part = live.flow.parts.get(&event.before.as_ref()?.placement.queue)?;
+        let part = live.flow.parts.get(&Address::home(event.before.as_ref()?.placement.queue))?;
         let is_there =
             part.removed_as.is_none() && matches!(part.component, Component::Connection(_));
         is_there.then(|| part.component.identifier().to_owned())
@@ -138,11 +139,11 @@ impl Node {
                 reader.consume(len);
             }
         }
-        let (written, connection) = (writer.finish()?, engine.connection(original.placement.queue));
+        let (written, connection) =
+            (writer.finish()?, engine.connection(Address::home(original.placement.queue)));
 
         let (id, now) = (repository.new_ids(1), clock::now());
-        let (copy, queue) =
-            (new_version_of(original, id), connection.partition_for(original).number());
+        let (copy, queue) = (new_version_of(original, id), connection.partition_for(original));
         let marks = [
             ("flowfile.replay", Some("true")),
             ("flowfile.replay.timestamp", Some(&*timestamp(now))),

@@ -8,10 +8,10 @@ use stoplog_api::FlowFile;
 use stoplog_api::flow::Component;
 use stoplog_api::package::PackageWriter;
 use stoplog_provenance::{EventType, Step};
-use stoplog_swap::{Bookmark, Charge, Limit, SwapError};
+use stoplog_swap::{Charge, Limit, SwapError};
 
-use super::Node;
-use crate::connection::Connection;
+use super::{Bookmark, Node};
+use crate::connection::{Address, Connection};
 use crate::controller::Flow;
 use crate::engine::Engine;
 use crate::offline::{AttributeWeight, Weights};
@@ -144,7 +144,11 @@ impl Node {
             flow.present().filter(|it| matches!(it.component, Component::Connection(_)));
         let mut numbers = BTreeSet::from_iter(connections.map(|part| part.number));
         let all = self.engine.repository.queues();
-        numbers.extend(all.iter().filter(|(_, queue)| !queue.is_empty()).map(|(number, _)| number));
+        numbers.extend(
+            all.iter()
+                .filter(|(_, queue)| !queue.is_empty())
+                .map(|(number, _)| Address::home(*number)),
+        );
         numbers.into_iter().map(|number| self.numbered_queue(flow, number)).collect()
     }
 
@@ -284,10 +288,14 @@ impl Iterator for Browser {
         }
         let (from, limit) = (self.next.take()?, Limit { items: self.items, ..LOT });
         self.items = LOT.items.min(2 * self.items);
-        let page = self.connection.queue().browse(clock::now(), &from, limit);
+        let partition = from.find(&self.connection)?;
+        let page = partition.queue.browse(clock::now(), &from.within, limit);
         Some(page.map_err(Into::into).map(|page| {
             self.charge.set(page.items.iter().map(|(_, queued)| queued.0.heap_size()).sum());
-            (self.page, self.next) = (page.items.into(), page.next);
+            let place =
+                |(within, queued)| (Bookmark { partition: partition.number, within }, queued);
+            self.page = page.items.into_iter().map(place).collect();
+            self.next = Bookmark::after(&self.connection, &partition, page.next);
             None
         }))
     }

@@ -5,8 +5,8 @@ use foldhash::HashMap;
 use stoplog_api::flow::{Component, ComponentKind, FlowSnapshot, VersionedConnection};
 
 use super::Node;
-use crate::connection::Connection;
-use crate::controller::{Flow, Live, Part, is_disabled};
+use crate::connection::{Address, Connection};
+use crate::controller::{Flow, Live, Part, is_disabled, is_primary_only};
 use crate::engine::Engine;
 use crate::monitor::{Measurement, Meter};
 use crate::repository::Tally;
@@ -95,7 +95,9 @@ impl Engine {
         let (queues, connections) = (repository.queues(), self.connections.lock().clone());
         let sizes = queues.values().map(|queue| (queue.len(), queue.payload()));
         let shares = ContentShares::new(status.content_bytes, sizes);
-        for (number, queue) in queues {
+        for (number, queue) in queues.range(..Address::FIRST) {
+            let (number, alone) = (*number, (queue.len(), queue.payload()));
+            let (count, bytes) = connections.get(&number).map_or(alone, |it| it.size());
             let part = flow.parts.get(&number);
             let model = part.and_then(|part| match &part.component {
                 Component::Connection(model) => Some(model),
@@ -105,12 +107,12 @@ impl Engine {
                 && part.is_some_and(|part| part.removed_as.is_none())
             {
                 status.connections.push(connection_status(model, connection, &shares));
-            } else if !queue.is_empty() {
+            } else if count > 0 {
                 let held = HeldStatus {
                     identifier: part.map_or("", |part| part.component.identifier()).to_owned(),
                     name: part.map_or_else(|| format!("queue {number}"), |part| flow.label(part)),
-                    count: queue.len(),
-                    bytes: queue.payload(),
+                    count,
+                    bytes,
                 };
                 match part.is_none() || model.is_some() {
                     true => status.orphans.push(held),
@@ -144,6 +146,7 @@ impl Engine {
                 Component::Processor(processor) => processor.type_name.clone(),
                 _ => String::new(),
             },
+            is_primary_only: is_primary_only(component),
             state,
             tasks: run.running_for,
             waiting: run.waiting,
@@ -179,6 +182,7 @@ fn connection_status(
         count,
         bytes,
         pinned_bytes: shares.of(count, bytes),
+        for_other_nodes: connection.for_other_nodes(),
         max_count: settings.max_count,
         max_bytes: settings.max_bytes,
         back_pressure: connection.is_full(),
@@ -186,7 +190,7 @@ fn connection_status(
         full_time,
         recent: with_queued(connection.meter.recent()),
         total: with_queued(connection.meter.total()),
-        queue: connection.queue().glance(),
+        queue: connection.glance(),
     }
 }
 

@@ -17,6 +17,7 @@ use super::repair::Plan;
 use super::weights::Weights;
 use super::{Cost, DataDirectory, OfflineError, QueueReport, Report, Role};
 use crate::NodeError;
+use crate::connection::Address;
 use crate::controller::Flow;
 use crate::repository::{Entry, Kind, Queued, Tally};
 
@@ -146,7 +147,9 @@ impl<'a, 'w> Audit<'a, 'w> {
 
     /// Removes what is lost from the batch, and says whether anything is left.
     fn batch(&mut self, queue: u32, batch: &mut Batch) -> Result<bool, OfflineError> {
-        if batch.items() == 0 || matches!(self.depth, Depth::Queue(wanted) if wanted != queue) {
+        if batch.items() == 0
+            || matches!(self.depth, Depth::Queue(wanted) if wanted != Address::home(queue))
+        {
             return Ok(false);
         }
         let swap = &self.data.stores.swap;
@@ -158,7 +161,7 @@ impl<'a, 'w> Audit<'a, 'w> {
             self.findings.add(
                 &loss.cause,
                 Cost::Swapped,
-                Victims::unnamed(loss.items, Some(queue)),
+                Victims::unnamed(loss.items, Some(Address::home(queue))),
             );
         }
         if batch.items() > 0 {
@@ -189,7 +192,8 @@ impl<'a, 'w> Audit<'a, 'w> {
             self.findings.add(cause, Cost::Content, victims);
             return (self.watcher)(Seen::Lost(flowfile)).map(|()| false);
         }
-        let (queue, packs) = self.queues.entry(flowfile.placement.queue).or_default();
+        let (queue, packs) =
+            self.queues.entry(Address::home(flowfile.placement.queue)).or_default();
         queue.flowfiles += 1;
         queue.swapped += u64::from(is_swapped);
         queue.attribute_bytes += flowfile.attributes.size();

@@ -27,7 +27,7 @@ impl Victims {
 
     pub(super) fn add(&mut self, flowfile: &FlowFile, offset: Option<u64>) {
         self.count += 1;
-        self.queues.insert(flowfile.placement.queue);
+        self.queues.insert(crate::connection::Address::home(flowfile.placement.queue));
         if self.examples.len() < MOST_EXAMPLES {
             let text = |name| start_of(flowfile.attribute(name).unwrap_or_default()).to_owned();
             let (uuid, filename) = (text(FlowFile::UUID), text(FlowFile::FILENAME));

@@ -111,7 +111,9 @@ impl DataDirectory {
         mut visit: impl FnMut(&FlowFile) -> io::Result<()>,
     ) -> Result<(), OfflineError> {
         let audit = Audit::run(self, Depth::Queue(queue), &mut |seen| match seen {
-            Seen::Held(flowfile) if flowfile.placement.queue == queue => {
+            Seen::Held(flowfile)
+                if crate::connection::Address::home(flowfile.placement.queue) == queue =>
+            {
                 visit(flowfile).map_err(OfflineError::Visitor)
             }
             _ => Ok(()),

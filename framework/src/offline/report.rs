@@ -47,6 +47,7 @@ impl Report {
 
     /// What the queue with this number is called.
     pub fn queue_name(&self, number: u32) -> String {
+        let number = crate::connection::Address::home(number);
         let queue = self.queues.iter().find(|queue| queue.number == number);
         queue.map_or_else(|| format!("queue {number}"), |queue| queue.name.clone())
     }

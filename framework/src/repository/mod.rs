@@ -26,6 +26,7 @@ use stoplog_provenance::ProvenanceStore;
 use stoplog_repository_wal::{Position, Progress, Wal};
 use stoplog_swap::{SwapQueue, SwapStore};
 
+use crate::connection::Address;
 use crate::{NodeError, Settings};
 pub(crate) use entry::Kind;
 pub use entry::{Entry, StateEntry};
@@ -148,9 +149,16 @@ impl Repository {
         self.stores.queues.lock().clone()
     }
 
-    /// The number of FlowFiles in a queue.
+    /// The number of FlowFiles in a queue, with all its partitions.
     pub(crate) fn queued(&self, number: u32) -> u64 {
-        self.stores.queues.lock().get(&number).map_or(0, SwapQueue::len)
+        let queues = self.stores.queues.lock();
+        let others = queues.range(Address::FIRST..).filter(|(at, _)| Address::home(**at) == number);
+        queues.get(&number).into_iter().chain(others.map(|it| it.1)).map(SwapQueue::len).sum()
+    }
+
+    /// Has all [new ids](Self::new_ids) be above this number.
+    pub(crate) fn skip_ids_through(&self, number: u64) {
+        self.stores.next_id.fetch_max(number.saturating_add(1), Relaxed);
     }
 
     /// The first of `count` consecutive numbers that this node has never used, for FlowFile ids

@@ -30,6 +30,8 @@ pub(crate) struct RunConfig {
     pub(crate) retry: Option<RetryPolicy>,
     /// Whether it stops after one trigger, or as soon as it cannot have one.
     pub(crate) once: bool,
+    /// The epoch that it was started in, if it runs on a cluster's primary node alone.
+    pub(crate) tenure: Option<u64>,
     /// For all its warnings and errors, panics included.
     pub(crate) redactor: Redactor,
     pub(crate) voice: Voice,
@@ -88,6 +90,7 @@ impl RunConfig {
             relationships,
             routes: descriptor.routes,
             once: false,
+            tenure: None,
             retry: (!retried.is_empty()).then(|| RetryPolicy {
                 relationships: retried,
                 count: processor.retry_count,
@@ -114,6 +117,7 @@ impl RunConfig {
             routes: false,
             retry: None,
             once: false,
+            tenure: None,
             redactor: Redactor::default(),
             voice: Voice::default(),
         }

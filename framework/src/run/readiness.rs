@@ -194,7 +194,7 @@ impl Run {
 
 fn input_readiness(wiring: &Wiring, loop_only: bool) -> Result<(), Wait> {
     let (mut wait, now) = (Wait::Input, clock::now());
-    for input in wiring.inputs.iter().filter(|input| !input.connection.is_empty()) {
+    for input in wiring.inputs.iter().filter(|input| !input.connection.queue().is_empty()) {
         if loop_only && !input.in_loop {
             continue;
         }

@@ -65,7 +65,7 @@ impl Key {
 impl Keyring {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self {
-            given: settings.sensitive_key.clone(),
+            given: settings.key_for_sensitive_values(),
             algorithm: settings.sensitive_algorithm,
             file: KeyFile { disk: settings.disk.clone(), directory: settings.secrets_path() },
             keys: Vec::new(),

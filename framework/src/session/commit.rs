@@ -29,7 +29,13 @@ impl Session {
         }
         let _waiting = run.engine.scheduler.in_repositories();
         let mut transaction = SPARE.take().unwrap_or_default();
-        let result = commit(run, &mut work, &mut transaction);
+        let tenure = run.config.tenure.filter(|_| !work.state_writes.is_empty());
+        let result = tenure
+            .map_or(Ok(()), |epoch| run.engine.check_tenure(&run.identifier, epoch))
+            .map_err(|cause| {
+                ProcessError::Failed(format!("its state cannot be committed: {cause}"))
+            })
+            .and_then(|()| commit(run, &mut work, &mut transaction));
         if transaction.capacity() <= KEPT_CAPACITY {
             transaction.clear();
             SPARE.set(Some(transaction));
@@ -52,6 +58,12 @@ impl Session {
         }
         work.reset();
         drop(work);
+        if let Some(Err(cause)) = tenure.map(|it| run.engine.share_state(&run.identifier, it)) {
+            tracing::warn!(
+                "{}: the cluster does not have its last state yet: {cause}",
+                run.label()
+            );
+        }
         run.engine.guard.keep_up(repository);
         // If swapping is failing, that is what holds the sources back.
         let _ = repository.swap().wait_for_room();
@@ -193,7 +205,11 @@ impl Writer<'_> {
                 Fate::Retry => flowfile.placement,
                 _ => Placement { index, ..self.placement(&flowfile, record.penalized) },
             };
-            let flowfile = placed(flowfile, placement, first);
+            let flowfile = match fate {
+                // What a processor puts back stays on its node.
+                Fate::Requeue | Fate::Retry => placed_in(flowfile, placement, first.number()),
+                _ => placed(flowfile, placement, first),
+            };
             let flowfile = match (record.input(), family.basis(records, place)) {
                 (Some(input), _) => {
                     self.transaction.update(&input.flowfile, input.receipt, flowfile)
@@ -243,8 +259,13 @@ impl Writer<'_> {
 }
 
 #[inline]
-fn placed(mut flowfile: FlowFile, placement: Placement, connection: &Connection) -> FlowFile {
-    let queue = connection.partition_for(&flowfile).number();
+fn placed(flowfile: FlowFile, placement: Placement, connection: &Connection) -> FlowFile {
+    let queue = connection.partition_for(&flowfile);
+    placed_in(flowfile, placement, queue)
+}
+
+#[inline]
+fn placed_in(mut flowfile: FlowFile, placement: Placement, queue: u32) -> FlowFile {
     flowfile.edit().placement = Placement { queue, ..placement };
     flowfile
 }

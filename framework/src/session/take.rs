@@ -85,7 +85,7 @@ impl Session {
             if expired.is_empty() {
                 break;
             }
-            result = expire(&self.run.engine, connection, expired).and(result);
+            result = expire(&self.run.engine, connection, connection.local(), expired).and(result);
         }
         if taken.is_empty() {
             // FlowFiles that turn out to be lost make room too, and no commit says so.

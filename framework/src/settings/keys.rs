@@ -28,6 +28,15 @@ pub(super) const MEMORY_BUDGET: &str = "stoplog.memory.budget";
 pub(super) const SAMPLE_INTERVAL: &str = "stoplog.status.sample.interval";
 pub(super) const SNAPSHOT_FREQUENCY: &str = "nifi.components.status.snapshot.frequency";
 pub(super) const WORKERS: &str = "stoplog.scheduler.workers";
+pub(super) const AUTO_RESUME: &str = "nifi.flowcontroller.autoResumeState";
+pub(super) const NODE_ADDRESS: &str = "nifi.cluster.node.address";
+pub(super) const LINKS_PER_NODE: &str = "nifi.cluster.load.balance.connections.per.node";
+pub(super) const CLUSTER_TIMEOUT: &str = "nifi.cluster.load.balance.comms.timeout";
+pub(super) const CLUSTER_SECRET: &str = "stoplog.cluster.secret";
+pub(super) const LEAVE: &str = "stoplog.cluster.leave";
+pub(super) const ZOOKEEPER: &str = "nifi.zookeeper.connect.string";
+pub(super) const ZOOKEEPER_ROOT: &str = "nifi.zookeeper.root.node";
+pub(super) const SESSION_TIMEOUT: &str = "nifi.zookeeper.session.timeout";
 
 settings! {
     /// The journal, its checkpoints and the swap files.
@@ -105,7 +114,7 @@ settings! {
     /// How long a processor has to stop before it is terminated.
     "nifi.flowcontroller.graceful.shutdown.period" => shutdown_grace: TimePeriod = TimePeriod::from_secs(10),
     /// Whether what was running when the node stopped runs again when it starts.
-    "nifi.flowcontroller.autoResumeState" => auto_resume: bool = true,
+    AUTO_RESUME => auto_resume: bool = true,
 
     /// The pause between measurements of the repositories, for the status and the alerts; at least 10 ms.
     SAMPLE_INTERVAL => sample_interval: TimePeriod = TimePeriod::from_secs(5),
@@ -161,4 +170,31 @@ settings! {
     TOKEN_LIFETIME => token_lifetime: TimePeriod = TimePeriod::from_secs(8 * 3600),
     /// The address that listening processors bind; unset, that of the API.
     "stoplog.listen.host" => listen_host: Option<String> = None,
+
+    /// Whether the node is one of a [cluster](cluster.md).
+    "nifi.cluster.is.node" => is_cluster_node: bool = false,
+    /// What all nodes of the cluster, and nobody else, know: 16 characters or more.
+    CLUSTER_SECRET => cluster_secret: Option<SecretSetting> = None,
+    /// The host at which the other nodes reach this one, and on which it listens for them; unset, that of the API.
+    NODE_ADDRESS => node_address: Option<String> = None,
+    /// Takes the place of the node's address, if it is set.
+    "nifi.cluster.load.balance.host" => load_balance_host: Option<String> = None,
+    /// The port, or 0 for any, for all traffic between nodes.
+    "nifi.cluster.load.balance.port" => load_balance_port: u16 = 6342,
+    /// The port at which the other nodes reach that one, if it is forwarded from another.
+    "stoplog.cluster.advertised.port" => advertised_port: Option<u16> = None,
+    /// How many connections can send to one node at the same time, from 1 to 16.
+    LINKS_PER_NODE => links_per_node: usize = 2,
+    /// How long a node waits for another to read or answer; at least 1 sec.
+    CLUSTER_TIMEOUT => cluster_timeout: TimePeriod = TimePeriod::from_secs(30),
+    /// The servers of ZooKeeper, as `host:port` with commas between.
+    ZOOKEEPER => zookeeper: Option<String> = None,
+    /// The path in ZooKeeper under which the cluster keeps its `stoplog` node.
+    ZOOKEEPER_ROOT => zookeeper_root: String = "/nifi".into(),
+    /// How long a node may be silent before the others take it for dead; at least 1 sec.
+    SESSION_TIMEOUT => zookeeper_session_timeout: TimePeriod = TimePeriod::from_secs(10),
+    /// How long a node waits for ZooKeeper to answer, and at its start for a first connection.
+    "nifi.zookeeper.connect.timeout" => zookeeper_timeout: TimePeriod = TimePeriod::from_secs(10),
+    /// Lets the data directory of a cluster's node run alone, and so takes it out of the cluster.
+    LEAVE => leaves_cluster: bool = false,
 }

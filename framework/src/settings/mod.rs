@@ -1,5 +1,6 @@
 //! A node's settings, from `nifi.properties` and from single overrides.
 
+mod cluster;
 mod history;
 mod keys;
 mod nifi;
@@ -65,6 +66,7 @@ impl Settings {
     /// out of range, contradict each other, or point at NiFi's own repositories.
     pub fn problems(&self) -> impl Iterator<Item = SettingsError> {
         let ranges = self.check_ranges().err().into_iter().chain(self.web_problems());
+        let ranges = ranges.chain(self.cluster_problems());
         self.missing_protections().chain(ranges).chain(self.foreign_repositories())
     }
 

@@ -21,6 +21,13 @@ pub enum SensitiveAlgorithm {
 }
 
 impl Settings {
+    /// The nodes of a cluster need the same key, so none makes its own.
+    pub(crate) fn key_for_sensitive_values(&self) -> Option<SensitiveKey> {
+        let is_wanted = self.is_cluster_node || self.leaves_cluster;
+        let shared = self.cluster_secret.clone().filter(|_| is_wanted).map(SensitiveKey);
+        self.sensitive_key.clone().or(shared)
+    }
+
     /// The directory for the node's own keys and credentials. No parameter can read a file in it.
     pub fn secrets_path(&self) -> PathBuf {
         self.data_directory.join("secrets")

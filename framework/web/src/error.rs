@@ -5,6 +5,7 @@ use std::fmt::Display;
 use axum::extract::multipart::MultipartError;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use stoplog_framework::cluster::ClusterError;
 use stoplog_framework::{EditError, NodeError, PastError};
 use stoplog_provenance::ProvenanceError;
 
@@ -84,7 +85,18 @@ impl From<EditError> for ApiError {
             EditError::NotFound { .. } => Self::new(StatusCode::NOT_FOUND, error),
             EditError::Invalid(_) => Self::bad_request(error),
             EditError::Node(cause) => cause.into(),
+            EditError::Cluster(ref cause) => Self::new(Self::from(cause.clone()).status, error),
             _ => Self::conflict(error),
+        }
+    }
+}
+
+impl From<ClusterError> for ApiError {
+    fn from(error: ClusterError) -> Self {
+        match error {
+            ClusterError::Conflict | ClusterError::Refused(_) => Self::conflict(error),
+            ClusterError::Node(cause) => cause.into(),
+            _ => Self::unavailable(error),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod about;
 mod access;
+mod cluster;
 mod error;
 mod extract;
 mod flow;

@@ -20,7 +20,9 @@ const SCHEMES: [(&str, HttpAuthScheme); 2] =
 
 fn of_the_node() -> (Router<State>, OpenApi) {
     let routes = flow::routes().merge(observe::routes()).merge(queues::routes());
-    OpenApiRouter::new().nest("/nifi-api", routes.merge(about::routes())).split_for_parts()
+    OpenApiRouter::new()
+        .nest("/nifi-api", routes.merge(about::routes()).merge(crate::cluster::routes()))
+        .split_for_parts()
 }
 
 /// The OpenAPI document. Each operation's `x-stoplog-access` says who may call it.
@@ -76,6 +78,18 @@ pub fn router(state: State) -> Router {
         }
     };
     let unknown = async |uri: Uri| ApiError::not_found("endpoint", uri.path());
-    let router = router.route_layer(from_fn(authorize)).fallback(unknown);
-    router.layer(DefaultBodyLimit::disable()).with_state(state)
+    let finish = |router: Router<State>, state| {
+        let router = router.route_layer(from_fn(authorize.clone())).fallback(unknown);
+        router.layer(DefaultBodyLimit::disable()).with_state(state)
+    };
+    let gatherer = state.node.membership().and_then(|membership| {
+        crate::cluster::Gatherer::new(
+            membership,
+            finish(router.clone(), state.alone()),
+            state.clone(),
+        )
+    });
+    let Some(gatherer) = gatherer else { return finish(router, state) };
+    let gather = move |request: Request, next: Next| Arc::clone(&gatherer).intercept(request, next);
+    finish(router.route_layer(from_fn(gather)), state)
 }

@@ -9,7 +9,7 @@ use axum::extract::FromRequestParts;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use stoplog_framework::Node;
+use stoplog_framework::{Node, NodeStatus};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::error::ApiResult;
@@ -33,6 +33,11 @@ pub struct State {
     reads: Lane,
     edits: Lane,
     scans: Lane,
+    /// Apart from the others, which the nodes that it waits for may need.
+    gatherings: Lane,
+    relays: Lane,
+    /// Whether a cluster's node is to answer for itself alone.
+    is_alone: bool,
 }
 
 impl State {
@@ -47,7 +52,36 @@ impl State {
             reads: Lane::new("reads"),
             edits: Lane::new("edits"),
             scans: Lane::new("searches and downloads"),
+            gatherings: Lane::new("requests to all nodes"),
+            relays: Lane::new("downloads from the cluster"),
+            is_alone: false,
         }
+    }
+
+    pub(crate) fn alone(&self) -> Self {
+        Self { is_alone: true, ..self.clone() }
+    }
+
+    /// The status of the node, or of its whole cluster.
+    pub(crate) fn glance(&self) -> NodeStatus {
+        let cluster = self.node.membership().filter(|_| !self.is_alone);
+        cluster.map_or_else(|| self.node.glance(), |cluster| cluster.glance())
+    }
+
+    /// Runs a call that waits for other nodes, or for this one's own routes.
+    pub(crate) async fn gather<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&Self) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<T> {
+        self.run(&self.gatherings, call).await
+    }
+
+    /// Like [`stream`](Self::stream), for what comes from such a call.
+    pub(crate) async fn stream_gathered(
+        &self,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
+    ) -> ApiResult<Body> {
+        self.stream_in(&self.relays, |_, out| write(out)).await
     }
 
     /// Runs a quick call that waits for neither processors nor edits.

@@ -18,7 +18,8 @@ impl<T: Item> Locked<'_, T> {
     #[inline]
     pub(crate) fn spill_overflow(&mut self) {
         let overflow = self.resident_heap().saturating_sub(self.budget);
-        if overflow > 0 && overflow >= self.most_in_a_batch().min(self.shared.options.batch_bytes) {
+        let batch = || self.most_in_a_batch().min(self.shared.options.batch_bytes);
+        if overflow > 0 && overflow >= batch().min(self.overflow_limit) {
             self.evict(overflow);
         }
     }

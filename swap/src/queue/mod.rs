@@ -111,6 +111,12 @@ impl<T: Item> SwapQueue<T> {
         state.spill_overflow();
     }
 
+    /// Has the overflow written out at this estimated heap, if that is less than a batch. It is for
+    /// many queues that share one budget.
+    pub fn set_overflow_limit(&self, heap: usize) {
+        self.lock().overflow_limit = heap;
+    }
+
     /// Sets the order. Batches on disk are sorted again in the background.
     pub fn set_order(&self, order: Order<T>) {
         let mut state = self.lock();

@@ -38,6 +38,7 @@ pub(crate) struct Queue<T> {
 pub(crate) struct State<T> {
     pub(crate) lanes: [Lane<T>; 2],
     pub(crate) budget: usize,
+    pub(crate) overflow_limit: usize,
     pub(crate) expiration: Option<Millis>,
     pub(crate) next_sequence: u64,
     pub(crate) last_taken: u64,
@@ -69,6 +70,7 @@ impl<T: Item> Queue<T> {
         let state = State {
             lanes: [Lane::new(Order::fifo()), Lane::new(Order::hidden())],
             budget: DEFAULT_BUDGET,
+            overflow_limit: usize::MAX,
             expiration: None,
             next_sequence: 0,
             last_taken: 0,

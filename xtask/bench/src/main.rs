@@ -2,6 +2,7 @@
 
 mod api;
 mod backlog;
+mod cluster;
 mod data;
 mod engine;
 mod harness;
@@ -22,7 +23,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "cargo xtask bench", args_override_self = true)]
 struct Args {
-    /// Run only those whose names start like this: hop, backlog, priority, recover, pipeline, provenance, stall, api, http, processors
+    /// Run only those whose names start like this: hop, backlog, priority, recover, pipeline, provenance, stall, api, http, processors, cluster
     names: Vec<String>,
     /// Exit non-zero if a target is missed
     #[arg(long)]
@@ -49,7 +50,8 @@ fn open_rocksdb(dir: &Path) -> Result<rocksdb::DB> {
 fn main() -> Result<ExitCode> {
     let args = Args::parse();
     let all = hop::benchmarks().chain(backlog::benchmarks()).chain(engine::benchmarks());
-    let all = all.chain(api::benchmarks()).chain(processors::benchmarks());
+    let all =
+        all.chain(api::benchmarks()).chain(processors::benchmarks()).chain(cluster::benchmarks());
     let is_named = |name: &str| args.names.iter().any(|prefix| name.starts_with(prefix));
     let chosen: Vec<_> = all.filter(|b| args.names.is_empty() || is_named(&b.name)).collect();
     ensure!(!chosen.is_empty(), "no benchmark's name starts with {}", args.names.join(" or "));

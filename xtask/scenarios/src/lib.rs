@@ -3,6 +3,7 @@
 // All of it is test code, whose way to fail is to panic.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+pub mod cluster;
 pub mod fixture;
 mod items;
 pub mod kills;

@@ -116,6 +116,10 @@ impl Dto for ConnectionDto {
             Some(Component::Processor(source)) => Some(source.retried_relationships.clone()),
             _ => None,
         };
+        let is_sending = || {
+            let (status, _) = scene.observed(part);
+            status["aggregateSnapshot"]["flowFilesForOtherNodes"].as_u64() > Some(0)
+        };
         let dto = Self {
             name: text(&it.name),
             source: ConnectableDto::of(scene, &it.source),
@@ -145,6 +149,7 @@ impl Dto for ConnectionDto {
             retried_relationships: retried,
             load_balance_status: text(match it.load_balance_strategy {
                 LoadBalanceStrategy::DoNotLoadBalance => "LOAD_BALANCE_NOT_CONFIGURED",
+                _ if is_sending() => "LOAD_BALANCE_ACTIVE",
                 _ => "LOAD_BALANCE_INACTIVE",
             }),
             ..Self::default()

@@ -179,7 +179,7 @@ impl Scene<'_> {
                 let entity = json!(bulletin_entity(node, &it, self.call.role));
                 bulletins.entry(it.source.to_string()).or_default().push(entity);
             }
-            (Statuses::new(node), bulletins)
+            (Statuses::new(self.call.state.glance()), bulletins)
         });
         let status = match part.component.kind() {
             ComponentKind::Group => json!(statuses.group(id, 0)),

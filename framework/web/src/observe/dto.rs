@@ -18,7 +18,7 @@ macro_rules! objects {
     )+};
 }
 
-pub(super) use objects;
+pub(crate) use objects;
 
 /// NiFi's words for a processor's or port's state.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
@@ -155,6 +155,8 @@ objects! {
         bytes_swapped: u64,
         /// The batches on disk. Several may share a file.
         swap_batches: usize,
+        /// Those that wait to go to another node of the cluster.
+        flow_files_for_other_nodes: u64,
         /// An estimate of the bytes of content files that it keeps on disk.
         pinned_content_bytes: u64,
         back_pressure: bool,

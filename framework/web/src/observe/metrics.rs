@@ -198,7 +198,7 @@ fn alerts(page: &mut Page<'_>, alerts: &[Alert]) {
 }
 
 fn page(state: &State, out: &mut dyn Write) -> io::Result<()> {
-    let (all, mut page) = (Statuses::new(&state.node), Page(out));
+    let (all, mut page) = (Statuses::new(state.node.glance()), Page(out));
     let (status, instance) = (&all.node, &state.observe.instance);
     components(&mut page, &all, instance);
     repositories(&mut page, status, instance);

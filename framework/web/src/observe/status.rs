@@ -66,7 +66,8 @@ async fn find<T: Send + 'static>(
     pick: impl FnOnce(&State, &Statuses, &str) -> Option<T> + Send + 'static,
 ) -> ApiResult<T> {
     let look = move |state: &State| {
-        pick(state, &Statuses::new(&state.node), &id).ok_or_else(|| ApiError::not_found(kind, &id))
+        pick(state, &Statuses::new(state.glance()), &id)
+            .ok_or_else(|| ApiError::not_found(kind, &id))
     };
     state.read(look).await
 }
@@ -75,7 +76,7 @@ async fn find<T: Send + 'static>(
 #[utoipa::path(get, path = "/flow/status", tag = "status", operation_id = "getControllerStatus",
     responses((status = 200, body = ControllerStatusEntity)))]
 pub(super) async fn controller(state: State) -> ApiResult<Json<ControllerStatusEntity>> {
-    let status = state.read(|state| Ok(state.node.glance())).await?;
+    let status = state.read(|state| Ok(state.glance())).await?;
     let root = status.groups.first().cloned().unwrap_or_default();
     let (flow_files_queued, bytes_queued, queued) = amount(&root.recent, Figure::Queued);
     let counted = || status.processors.iter().filter(|it| it.kind != ComponentKind::Funnel);

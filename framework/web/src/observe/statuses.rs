@@ -6,13 +6,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use stoplog_api::flow::ComponentKind;
 use stoplog_framework::{
-    ConnectionStatus, Figure, GroupStatus, Node, NodeStatus, ProcessorState, ProcessorStatus,
+    ConnectionStatus, Figure, GroupStatus, NodeStatus, ProcessorState, ProcessorStatus,
 };
 
 use super::dto::*;
 use crate::format;
 
-/// Making it takes time that is linear in the flow, and waits for nothing. So make one for each
+/// Making it takes time that is linear in the flow, and waits only for other nodes. So make one for each
 /// request, not for each component.
 pub(crate) struct Statuses {
     pub(crate) node: NodeStatus,
@@ -44,8 +44,7 @@ pub(super) fn run_status(state: ProcessorState) -> RunStatus {
 }
 
 impl Statuses {
-    pub(crate) fn new(node: &Node) -> Self {
-        let node = node.glance();
+    pub(crate) fn new(node: NodeStatus) -> Self {
         let groups = node.groups.iter().enumerate();
         let groups = groups.map(|(at, it)| (&it.identifier, &it.group, Place::Group(at)));
         let processors = node.processors.iter().enumerate();
@@ -155,6 +154,7 @@ impl Statuses {
             flow_files_swapped: queue.swapped_items,
             bytes_swapped: queue.swapped_payload,
             swap_batches: queue.swapped_batches,
+            flow_files_for_other_nodes: connection.for_other_nodes,
             pinned_content_bytes: connection.pinned_bytes,
             back_pressure: connection.back_pressure,
             back_pressure_millis: connection.pressed_for.map_or(0, millis),
@@ -254,7 +254,7 @@ fn processor_snapshot(processor: &ProcessorStatus) -> ProcessorStatusSnapshot {
     ProcessorStatusSnapshot {
         common: port_snapshot(processor),
         type_name: processor.type_name.rsplit('.').next().unwrap_or_default().to_owned(),
-        execution_node: "ALL",
+        execution_node: if processor.is_primary_only { "PRIMARY" } else { "ALL" },
         content: (&processor.recent).into(),
         task_count,
         tasks: format::count(task_count),

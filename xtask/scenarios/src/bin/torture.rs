@@ -6,9 +6,9 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
-use stoplog_scenarios::kills;
 use stoplog_scenarios::simulation::syncs::{self, Site};
 use stoplog_scenarios::simulation::{Simulation, run_story};
+use stoplog_scenarios::{cluster, kills};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -28,6 +28,10 @@ struct Args {
     /// The number of real kills
     #[arg(long, default_value_t = 500)]
     kills: u64,
+    /// Only put three real nodes and ZooKeeper through this many faults [default: 140]
+    #[arg(long, value_name = "FAULTS", num_args = 0..=1, default_missing_value = "140")]
+    #[arg(conflicts_with_all = ["cuts", "kills", "replay", "without", "remove_syncs"])]
+    cluster: Option<u64>,
     /// The seed of the first story, and of the kills [default: random]
     #[arg(long)]
     seed: Option<u64>,
@@ -59,6 +63,8 @@ fn main() -> Result<()> {
     println!("seed {seed}");
     if args.remove_syncs {
         return remove_syncs(simulation);
+    } else if let Some(faults) = args.cluster {
+        return shake(args.stoplog.context("a cluster needs --stoplog PATH")?, faults, seed);
     }
     let stoplog = match args.stoplog {
         _ if args.kills == 0 => None,
@@ -149,6 +155,25 @@ fn kill(stoplog: PathBuf, count: u64, seed: u64) -> Result<()> {
          out, and {repeats} files twice",
         began.elapsed(),
         bytes >> 20,
+    );
+    Ok(())
+}
+
+fn shake(stoplog: PathBuf, faults: u64, seed: u64) -> Result<()> {
+    let stoplog = stoplog.canonicalize().with_context(|| format!("cannot find {stoplog:?}"))?;
+    let (began, directory) = (Instant::now(), tempfile::tempdir()?);
+    let result = cluster::torture::run(&stoplog, directory.path(), faults, seed, |report| {
+        if report.faults.is_multiple_of(14) {
+            println!("{:>8} faults after {:.0?}", report.faults, began.elapsed());
+        }
+    });
+    let cluster::torture::Report { faults, acknowledged, queued } =
+        result.with_context(|| format!("the data is kept in {:?}", directory.keep()))?;
+    println!(
+        "after {faults} faults in {:.0?}, each of {acknowledged} acknowledged FlowFiles is queued \
+         exactly once, and so are {} whose post had no answer",
+        began.elapsed(),
+        queued - acknowledged,
     );
     Ok(())
 }

@@ -1,0 +1,7 @@
+//! Clusters of nodes on simulated disks, in one process. `cli/tests` has those of real processes.
+#![allow(clippy::unwrap_used)]
+
+mod coordination;
+mod handover;
+mod transfer;
+mod trio;
