@@ -69,7 +69,7 @@ impl Process {
     /// Waits until the processor with this name listens, and returns its URL.
     #[track_caller]
     pub fn url(&self, processor: &str) -> String {
-        let line = self.wait_for(&[processor, "listens on http://"]);
+        let line = self.wait_for(&[&format!("{processor} listens on http://")]);
         line.split_whitespace().find(|word| word.starts_with("http://")).unwrap().to_owned()
     }
 
