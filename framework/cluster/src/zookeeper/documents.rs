@@ -117,7 +117,7 @@ impl Session<'_> {
         if let Condition::InEpoch(epoch) = only_if {
             writer.add_check_version(PRIMARY, epoch as i32).map_err(failure)?;
         }
-        let lost = match self.ensemble.wait(writer.commit()) {
+        let lost = match self.wait(writer.commit()) {
             Ok(results) => match results.first() {
                 Some(MultiWriteResult::SetData { stat }) => return Ok(Some(*stat)),
                 _ => Error::RuntimeInconsistent,

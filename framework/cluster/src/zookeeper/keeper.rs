@@ -213,9 +213,7 @@ impl Work {
                     (flow_is_due, roster_is_due) = (flow.is_err(), roster.is_err());
                     flow.and(roster).and_then(|()| self.finish_offload(session))
                 }
-                ended if ended.is_terminated() => {
-                    return Err(ClusterError::Unavailable("its session has expired".to_owned()));
-                }
+                ended if ended.is_terminated() => return Err(expired()),
                 _ => {
                     self.lose_touch();
                     Err(ClusterError::Unavailable("the connection is lost".to_owned()))
@@ -229,21 +227,25 @@ impl Work {
             };
             self.report(outcome);
             let [of_flow, of_roster] = &mut watchers;
-            let changes = self.until_stopped(async {
+            let change = self.until_stopped(async {
                 tokio::select! {
-                                   // First, as a watcher must not be asked again once the session has ended.
-                                   biased;
-                                   _ = state.changed() => {
-                has_reconnected = true;
-                (true, true)
+                    biased;
+                    _ = state.changed() => Change::Connection,
+                    change = burst(of_flow, Change::Flow) => change,
+                    change = burst(of_roster, Change::Roster) => change,
+                    () = tokio::time::sleep(pause) => Change::Nothing,
                 }
-                                   is_over = burst(of_flow) => (true, is_over),
-                                   is_over = burst(of_roster) => (is_over, true),
-                                   () = tokio::time::sleep(pause) => (false, false),
-                               }
             });
-            let Some((flow, roster)) = changes else { return Ok(()) };
-            (flow_is_due, roster_is_due) = (flow_is_due || flow, roster_is_due || roster);
+            match change {
+                None => return Ok(()),
+                Some(Change::End) => return Err(expired()),
+                Some(Change::Connection) => {
+                    (has_reconnected, flow_is_due, roster_is_due) = (true, true, true);
+                }
+                Some(Change::Flow) => flow_is_due = true,
+                Some(Change::Roster) => roster_is_due = true,
+                Some(Change::Nothing) => {}
+            }
         }
     }
 
@@ -299,17 +301,30 @@ impl Work {
     }
 }
 
-/// Waits for an event, takes those that have come with it, and says whether the session has ended.
-async fn burst(watcher: &mut PersistentWatcher) -> bool {
+enum Change {
+    Nothing,
+    Flow,
+    Roster,
+    Connection,
+    /// A watcher may tell this before the client's state does, and panics if it is asked again.
+    End,
+}
+
+fn expired() -> ClusterError {
+    ClusterError::Unavailable("its session has expired".to_owned())
+}
+
+/// Waits for an event, and takes those that have come with it.
+async fn burst(watcher: &mut PersistentWatcher, change: Change) -> Change {
     let mut event = watcher.changed().await;
     while !event.session_state.is_terminated() {
         tokio::select! {
             biased;
             next = watcher.changed() => event = next,
-            () = std::future::ready(()) => return false,
+            () = std::future::ready(()) => return change,
         }
     }
-    true
+    Change::End
 }
 
 fn announce(earlier: &Roster, roster: &Roster, own_id: &str) {

@@ -97,13 +97,6 @@ impl Ensemble {
             _ => Err(ClusterError::Unavailable("the connection is lost".to_owned())),
         }
     }
-
-    /// Waits for the answer to a request, but not for ever.
-    fn wait<T, E: From<Error>>(&self, answer: impl Future<Output = Result<T, E>>) -> Result<T, E> {
-        let answer =
-            self.handle.block_on(async { tokio::time::timeout(self.patience, answer).await });
-        answer.unwrap_or_else(|_| Err(Error::Timeout.into()))
-    }
 }
 
 impl Drop for Ensemble {
@@ -113,8 +106,26 @@ impl Drop for Ensemble {
 }
 
 impl Session<'_> {
+    /// Waits for the answer to a request, but not for ever, nor for a lost connection to return.
+    fn wait<T, E: From<Error>>(&self, answer: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+        let mut state = self.client.state_watcher();
+        let lost = async {
+            while self.client.state() == SessionState::SyncConnected {
+                state.changed().await;
+            }
+        };
+        self.ensemble.handle.block_on(async {
+            tokio::select! {
+                biased;
+                answer = answer => answer,
+                () = lost => Err(Error::ConnectionLoss.into()),
+                () = tokio::time::sleep(self.ensemble.patience) => Err(Error::Timeout.into()),
+            }
+        })
+    }
+
     fn ask<T>(&self, answer: impl Future<Output = Result<T, Error>>) -> Result<T, ClusterError> {
-        self.ensemble.wait(answer).map_err(failure)
+        self.wait(answer).map_err(failure)
     }
 
     /// Like [`ask`](Self::ask), with `None` for an error that is expected.
@@ -123,7 +134,7 @@ impl Session<'_> {
         expected: &[Error],
         answer: impl Future<Output = Result<T, Error>>,
     ) -> Result<Option<T>, ClusterError> {
-        match self.ensemble.wait(answer) {
+        match self.wait(answer) {
             Err(error) if expected.contains(&error) => Ok(None),
             answer => answer.map(Some).map_err(failure),
         }

@@ -130,7 +130,7 @@ impl Session<'_> {
                 (self.sealed(PRIMARY, &claim)?, self.client.new_multi_writer());
             writer.add_set_data(PRIMARY, &data, Some(roster.epoch as i32)).map_err(failure)?;
             writer.add_check_version(&format!("{LIVE}/{own_id}"), -1).map_err(failure)?;
-            match self.ensemble.wait(writer.commit()) {
+            match self.wait(writer.commit()) {
                 Err(MultiWriteError::RequestFailed { source }) => return Err(failure(source)),
                 Err(MultiWriteError::OperationFailed { source: Error::BadVersion, .. }) | Ok(_) => {
                 }
