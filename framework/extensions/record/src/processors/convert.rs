@@ -1,6 +1,7 @@
 use stoplog_api::{FlowFile, ProcessError, ProcessSession, ProcessorDescriptor};
 use stoplog_kit::{Context, Route, Transform};
 
+use super::input::with_input;
 use super::{INCLUDE_EMPTY, Output, READER, Records, WRITER, success_or_failure};
 use crate::{Record, RecordError};
 
@@ -24,10 +25,12 @@ impl ConvertRecord {
         session: &mut dyn ProcessSession,
         flowfile: &FlowFile,
     ) -> Result<Output, RecordError> {
-        let schema = self.records.reader.schema_in(session, flowfile)?;
-        let mut reader = self.records.reader.open_in(session, flowfile, &schema)?;
-        let mut output = self.records.output(session, flowfile, &schema)?;
-        output.copy(&mut *reader, &mut Record::new(schema), u64::MAX).map(|()| output)
+        with_input(&self.records.reader, session, flowfile, |session, input| {
+            let (mut reader, mut record) =
+                (input.open(session)?, Record::new(input.schema.clone()));
+            let mut output = self.records.output(session, flowfile, &input.schema)?;
+            output.copy(&mut *reader, &mut record, u64::MAX).map(|()| output)
+        })
     }
 }
 

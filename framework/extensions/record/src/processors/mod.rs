@@ -2,6 +2,7 @@
 
 pub(crate) mod convert;
 mod edit;
+mod input;
 pub(crate) mod merge;
 pub(crate) mod query;
 pub(crate) mod split;

@@ -8,8 +8,9 @@ use stoplog_api::{
 };
 use stoplog_kit::fragments::ORIGINAL;
 use stoplog_kit::property::{added, with_default};
-use stoplog_kit::{Context, FAILURE, Route, Transform, bad_input};
+use stoplog_kit::{Context, FAILURE, Route, Transform};
 
+use super::input::{Input, with_input};
 use super::{Finished, INCLUDE_EMPTY, Output, READER, Records, WRITER, failure};
 use crate::error::Quoted;
 use crate::query::{self, Database, spill};
@@ -83,15 +84,34 @@ impl QueryRecord {
         known.map_or_else(|| Database::new(schema), Ok)
     }
 
+    fn answer_all(
+        &self,
+        session: &mut dyn ProcessSession,
+        input: &Input<'_>,
+    ) -> Result<Vec<(&str, Finished)>, RecordError> {
+        let (mut database, mut results) = (self.database(&input.schema)?, Vec::new());
+        for (name, sql) in &self.queries {
+            let output = self.answer(session, input, &mut database, &**sql);
+            let finished = output.and_then(|output| output.map(Finished::of).transpose());
+            let in_query = |error: RecordError| error.at(format_args!("query {}", Quoted(name)));
+            results.extend(finished.map_err(in_query)?.map(|finished| (name.as_str(), finished)));
+        }
+        let mut idle = self.idle.lock();
+        idle.truncate(MOST_DATABASES - 1);
+        idle.insert(0, database);
+        Ok(results)
+    }
+
     fn answer(
         &self,
         session: &mut dyn ProcessSession,
-        flowfile: &FlowFile,
+        input: &Input<'_>,
         database: &mut Database,
         sql: &dyn PropertyValue,
     ) -> Result<Option<Output>, RecordError> {
+        let flowfile = input.flowfile;
         let (sql, mut output) = (splice(sql, flowfile, Escaping::Doubled)?, None);
-        let reader = self.records.reader.open_in(session, flowfile, &database.schema)?;
+        let reader = input.open(session)?;
         let schema =
             database.query((&sql, self.spill_size), reader, &mut |record| match &mut output {
                 Some(output) => Output::write(output, record),
@@ -130,22 +150,14 @@ impl Transform for QueryRecord {
         session: &mut dyn ProcessSession,
         flowfile: &mut FlowFile,
     ) -> Result<Route<'_>, ProcessError> {
-        let schema = self.records.reader.schema_in(session, flowfile)?;
-        let (mut database, mut results) = (self.database(&schema).map_err(bad_input)?, Vec::new());
-        for (name, sql) in &self.queries {
-            let output = self.answer(session, flowfile, &mut database, &**sql);
-            let finished = output.and_then(|output| output.map(Finished::of).transpose());
-            let in_query = |error: RecordError| error.at(format_args!("query {}", Quoted(name)));
-            results.extend(finished.map_err(in_query)?.map(|finished| (name, finished)));
-        }
+        let results = with_input(&self.records.reader, session, flowfile, |session, input| {
+            self.answer_all(session, input)
+        })?;
         for (name, finished) in results {
             let mut child = session.create_child(flowfile)?;
             finished.give(session, &mut child, &[("QueryRecord.Route", Some(name))])?;
             session.transfer(child, name)?;
         }
-        let mut idle = self.idle.lock();
-        idle.truncate(MOST_DATABASES - 1);
-        idle.insert(0, database);
         Ok(Route::To(ORIGINAL))
     }
 }

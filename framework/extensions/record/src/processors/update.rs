@@ -10,6 +10,7 @@ use stoplog_api::{
 use stoplog_kit::{Context, Route, Transform};
 
 use super::edit::{Editor, Replacement};
+use super::input::{Input, with_input};
 use super::{Output, READER, Records, WRITER, success_or_failure};
 use crate::error::Quoted;
 use crate::path::{Location, RecordPath, Scope, Step};
@@ -143,11 +144,11 @@ impl UpdateRecord {
     fn pass(
         &self,
         session: &mut dyn ProcessSession,
-        (flowfile, schema): (&FlowFile, &Arc<Schema>),
+        input: &Input<'_>,
         sources: &[Option<RecordPath>],
         common: &mut Common,
     ) -> Result<Option<Output>, RecordError> {
-        let mut reader = self.records.reader.open_in(session, flowfile, schema)?;
+        let (mut reader, flowfile, schema) = (input.open(session)?, input.flowfile, &input.schema);
         let (mut record, mut output, mut is_too_narrow) =
             (Record::new(schema.clone()), None, false);
         let (mut index, mut digits) = (0_u64, itoa::Buffer::new());
@@ -204,15 +205,16 @@ impl UpdateRecord {
             Ok(text.transpose()?.map(|text| text.parse()).transpose()?)
         };
         let sources = self.updates.iter().map(varying).collect::<Result<Vec<_>, _>>()?;
-        let (schema, mut common) =
-            (self.records.reader.schema_in(session, flowfile)?, Common::default());
-        // A third pass is for expressions that give other types each time.
-        for _ in 0..3 {
-            if let Some(output) = self.pass(session, (flowfile, &schema), &sources, &mut common)? {
-                return Ok(output);
+        with_input(&self.records.reader, session, flowfile, |session, input| {
+            let mut common = Common::default();
+            // A third pass is for expressions that give other types each time.
+            for _ in 0..3 {
+                if let Some(output) = self.pass(session, input, &sources, &mut common)? {
+                    return Ok(output);
+                }
             }
-        }
-        Err("the updates give other types each time".to_owned().into())
+            Err("the updates give other types each time".to_owned().into())
+        })
     }
 }
 

@@ -241,3 +241,23 @@ fn a_row_may_have_only_so_many_fields() {
     let wide = format!("a\n{}\n", "1,".repeat(1 << 20));
     assert_fails(convert(CSV_IN, JSON_OUT, wide), "line 2: the row has more than 10000 fields");
 }
+
+#[test]
+fn the_last_row_of_a_large_file_counts_for_its_schema() {
+    let (pad, rows) = ("x".repeat(1000), 4300);
+    let start = "n,pad\n".to_owned() + &format!("7,{pad}\n").repeat(rows);
+    for (processor, properties, relationship) in [
+        ("ConvertRecord", &[][..], "success"),
+        ("UpdateRecord", &[("/pad", "${field.value}")], "success"),
+        ("QueryRecord", &[("q", "SELECT * FROM FLOWFILE")], "q"),
+    ] {
+        let runner = crate::start(processor, (CSV_IN, JSON_OUT), properties);
+        let with = |last| outcome(&runner, format!("{start}{last}").as_bytes(), relationship);
+        for (last, first, last_as_json) in [("8,y", "7", "8"), ("008,y", r#""7""#, r#""008""#)] {
+            let records = format!(r#"{{"n":{first},"pad":"{pad}"}},"#).repeat(rows);
+            let expected = format!(r#"[{records}{{"n":{last_as_json},"pad":"y"}}]"#);
+            assert!(text(&with(last).unwrap()) == expected, "{processor} {last}");
+        }
+        assert_fails(with("8").map(drop), "line 4302: the row has 1 field");
+    }
+}
