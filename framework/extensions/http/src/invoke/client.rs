@@ -86,7 +86,7 @@ struct Connection {
 }
 
 impl Connection {
-    /// A server may say 408 before it closes an idle connection, which answers no request.
+    /// What a server says to an idle connection answers no request.
     fn is_quiet(&self) -> bool {
         self.socket.peek(&mut [0]).is_err_and(|cause| cause.kind() == io::ErrorKind::WouldBlock)
     }
@@ -225,7 +225,10 @@ impl Client {
                 sender.send_request(request).await
             })?;
             let raw_head = clock.traffic.lock().head.take().unwrap_or_default();
+            // It may have been on its way when the connection was found quiet.
+            let is_farewell = raw_head.get(8..12) == Some(b" 408");
             match response.map(http::Response::into_parts) {
+                _ if is_farewell && !is_fresh => {}
                 Ok((head, body)) => {
                     let (subject, body, arrived) =
                         (connection.subject.clone(), Some(body), Bytes::new());

@@ -1,5 +1,6 @@
 //! The attributes that HandleHttpRequest makes of a request.
 
+use axum::http::Version;
 use axum::http::header::{CONTENT_TYPE, COOKIE, HOST};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
@@ -9,8 +10,11 @@ use crate::headers::parameter;
 use crate::listen::refusal::Refusal;
 use crate::listen::wire::Peer;
 
-#[derive(Default)]
-pub(super) struct Attributes(Vec<(String, String)>);
+/// All names and values in one text, and where each of them ends.
+pub(super) struct Attributes {
+    text: String,
+    ends: Vec<(usize, usize)>,
+}
 
 fn decode(text: &str) -> Result<String, Refusal> {
     let spaced = text.replace('+', " ");
@@ -28,80 +32,95 @@ fn parameters(text: &str) -> Result<Vec<(String, String)>, Refusal> {
 }
 
 impl Attributes {
-    pub(super) fn put(&mut self, name: impl Into<String>, value: impl Into<String>) {
-        self.0.push((name.into(), value.into()));
+    /// Adds the attribute whose name and value are made of these pieces.
+    pub(super) fn put(&mut self, name: &[&str], value: &[&str]) {
+        self.text.extend(name.iter().copied());
+        let middle = self.text.len();
+        self.text.extend(value.iter().copied());
+        self.ends.push((middle, self.text.len()));
     }
 
     pub(super) fn pairs(&self) -> Vec<(&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect()
+        let mut start = 0;
+        let pair = |&(middle, end): &(usize, usize)| {
+            (&self.text[std::mem::replace(&mut start, end)..middle], &self.text[middle..end])
+        };
+        self.ends.iter().map(pair).collect()
     }
 
     /// Adds the first value that a query or form has for each of the `wanted` names.
     pub(super) fn add_parameters(&mut self, text: &str, wanted: &[String]) -> Result<(), Refusal> {
         let all = parameters(text)?;
         for (name, value) in wanted.iter().filter_map(|name| all.iter().find(|it| it.0 == *name)) {
-            self.put(format!("http.param.{name}"), value);
+            self.put(&["http.param.", name], &[value]);
         }
         Ok(())
     }
 
-    pub(super) fn of(head: &Parts, peer: &Peer, scheme: &str) -> Result<Self, Refusal> {
-        let (mut this, path, local) = (Self::default(), head.uri.path(), peer.local);
+    fn add_headers(&mut self, head: &Parts, peer: &Peer) -> Result<(), Refusal> {
+        let mut values = Vec::new();
         for name in head.headers.keys() {
             let not_text = |_| Refusal::malformed(format_args!("the header '{name}' is not UTF-8"));
-            let values = head.headers.get_all(name).iter().map(|it| str::from_utf8(it.as_bytes()));
-            let values = values.collect::<Result<Vec<_>, _>>().map_err(not_text)?;
-            this.put(format!("http.headers.{}", peer.spelling(name.as_str())), values.join(", "));
+            values.clear();
+            for value in head.headers.get_all(name) {
+                values.extend([", ", str::from_utf8(value.as_bytes()).map_err(not_text)?]);
+            }
+            self.put(&["http.headers.", &peer.spelling(name.as_str())], &values[1..]);
             if name == CONTENT_TYPE {
-                this.put("mime.type", values[0]);
-                this.0.extend(
-                    parameter(values[0], "charset")
-                        .map(|it| ("http.character.encoding".to_owned(), it)),
-                );
+                self.put(&["mime.type"], &[values[1]]);
+                if let Some(charset) = parameter(values[1], "charset") {
+                    self.put(&["http.character.encoding"], &[&charset]);
+                }
             } else if name == COOKIE {
-                for (cookie, value) in
-                    values.iter().flat_map(|it| it.split(';')).filter_map(|it| it.split_once('='))
-                {
-                    this.put(format!("http.cookie.{}.value", cookie.trim()), value.trim());
+                let cookies = values.iter().flat_map(|it| it.split(';'));
+                for (cookie, value) in cookies.filter_map(|it| it.split_once('=')) {
+                    self.put(&["http.cookie.", cookie.trim(), ".value"], &[value.trim()]);
                 }
             }
         }
-        if let Some(query) = head.uri.query() {
-            this.put("http.query.string", decode(query)?);
-            for (name, value) in parameters(query)? {
-                this.put(format!("http.query.param.{name}"), value);
+        Ok(())
+    }
+
+    /// They are added nearly in the order of their names, in which a FlowFile keeps them.
+    pub(super) fn of(head: &Parts, peer: &Peer, scheme: &str) -> Result<Self, Refusal> {
+        let mut this = Self { text: String::with_capacity(1000), ends: Vec::with_capacity(32) };
+        if let Some(names) = &peer.certificate {
+            for (index, (kind, name)) in names.alternatives.iter().enumerate() {
+                let start = format!("http.certificate.sans.{index}.");
+                this.put(&[&start, "name"], &[name]);
+                this.put(&[&start, "nameType"], &[kind]);
             }
+            this.put(&["http.issuer.dn"], &[&names.issuer]);
+            this.put(&["http.subject.dn"], &[&names.subject]);
+        }
+        this.put(&["http.context.path"], &[]);
+        this.put(&["http.dispatcher.type"], &["REQUEST"]);
+        this.add_headers(head, peer)?;
+        if let Some(query) = head.uri.query() {
+            for (name, value) in parameters(query)? {
+                this.put(&["http.query.param.", &name], &[&value]);
+            }
+            this.put(&["http.query.string"], &[&decode(query)?]);
         }
         let asked = head.headers.get(HOST).and_then(|it| Authority::try_from(it.as_bytes()).ok());
-        let (address, own) = (local.ip().to_canonical().to_string(), local.to_string());
-        let authority = asked.as_ref().map_or(&*own, Authority::as_str);
+        let (path, address) = (head.uri.path(), peer.local.ip().to_canonical().to_string());
+        let authority = asked.as_ref().map_or_else(|| peer.local.to_string(), Authority::to_string);
+        let port = asked.as_ref().and_then(Authority::port_u16).unwrap_or(peer.local.port());
+        let protocol = if head.version == Version::HTTP_10 { "HTTP/1.0" } else { "HTTP/1.1" };
         for (name, value) in [
-            ("http.method", head.method.as_str()),
-            ("http.protocol", &format!("{:?}", head.version)),
-            ("http.request.uri", path),
-            ("http.request.url", &format!("{scheme}://{authority}{path}")),
-            ("http.servlet.path", &percent_decode_str(path).decode_utf8_lossy()),
-            ("http.context.path", ""),
-            ("http.dispatcher.type", "REQUEST"),
-            ("http.local.addr", &address),
-            ("http.local.name", &address),
-            ("http.server.name", asked.as_ref().map_or(&*address, Authority::host)),
-            (
-                "http.server.port",
-                &asked.as_ref().and_then(Authority::port_u16).unwrap_or(local.port()).to_string(),
-            ),
-            ("http.remote.addr", &peer.host),
-            ("http.remote.host", &peer.host),
+            ("http.local.addr", &[&*address][..]),
+            ("http.local.name", &[&address]),
+            ("http.method", &[head.method.as_str()]),
+            ("http.protocol", &[protocol]),
+            ("http.remote.addr", &[&peer.host]),
+            ("http.remote.host", &[&peer.host]),
+            ("http.request.uri", &[path]),
+            ("http.request.url", &[scheme, "://", &authority, path]),
+            ("http.server.name", &[asked.as_ref().map_or(&*address, Authority::host)]),
+            ("http.server.port", &[&port.to_string()]),
+            ("http.servlet.path", &[&percent_decode_str(path).decode_utf8_lossy()]),
         ] {
-            this.put(name, value);
-        }
-        if let Some(names) = &peer.certificate {
-            this.put("http.subject.dn", &names.subject);
-            this.put("http.issuer.dn", &names.issuer);
-            for (index, (kind, name)) in names.alternatives.iter().enumerate() {
-                this.put(format!("http.certificate.sans.{index}.name"), name);
-                this.put(format!("http.certificate.sans.{index}.nameType"), *kind);
-            }
+            this.put(&[name], value);
         }
         Ok(this)
     }

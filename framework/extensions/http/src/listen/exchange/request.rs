@@ -241,7 +241,7 @@ impl Handler {
         let Intake { packages, uploads, .. } = &*self.intake;
         let lane = if arrival.boundary.is_some() { packages } else { uploads };
         let (mut ticket, place) = (self.map.enter()?, self.intake.enter(lane).await?);
-        arrival.attributes.put(IDENTIFIER, &ticket.identifier);
+        arrival.attributes.put(&[IDENTIFIER], &[&ticket.identifier]);
         let this = self.clone();
         let stored = tokio::task::spawn_blocking(move || {
             let _place = place;
