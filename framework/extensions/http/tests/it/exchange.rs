@@ -118,12 +118,20 @@ fn long_bodies_are_streamed_both_ways() {
 fn what_cannot_be_served_is_refused_with_the_cause() {
     let mut service = Service::new(
         &[("Maximum Outstanding Requests", "1")],
-        &[("Allowed Paths", "/v1/[ab]|/é"), ("Allow DELETE", "false")],
+        &[
+            ("Allowed Paths", "/v1/[ab]|/é"),
+            ("Allow DELETE", "false"),
+            ("parameters-to-attributes", "q"),
+        ],
     );
     service.requests.connect().ask("GET /v2/a").is(404, "path");
     let refused = service.requests.connect().ask("DELETE /v1/a");
     assert!(refused.status == 405 && refused.head.contains("allow: GET, POST, PUT\r\n"));
     service.requests.connect().ask("GET /v1/a?q=%FF").is(400, "not UTF-8");
+    let mut client = service.requests.connect();
+    client.send("PUT /v1/a HTTP/1.1\r\nContent-Type: application/x-www-form-urlencoded\r\n");
+    client.send(&format!("Content-Length: 200001\r\n\r\n{}", "q".repeat(200_001)));
+    client.answer().is(413, "over the limit of 200000 bytes");
     service.requests.set(|it| it.back_pressure = Some("the queue is full".to_owned()));
     service.requests.connect().ask("GET /v1/a").is(503, "the queue is full");
     service.requests.set(|it| it.back_pressure = None);

@@ -2,6 +2,11 @@
 //! `ca` has signed `server` and `client`, and is in both truststores; `other-ca` has signed `stranger`.
 //! `own` and `lapsed`, which ended in 2021, have signed themselves as authorities for 127.0.0.1.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
+use stoplog_http::{ClientCertificates, SslContext};
+
 use crate::invoke::{assert_failure, invoke, invoker};
 use crate::*;
 
@@ -175,7 +180,52 @@ fn a_certificate_that_signed_itself_counts_where_it_is_trusted_and_in_force() {
     assert_eq!(routes, ["Original", "Failure", "Failure", "Failure"]);
     let by_name = url.replace("127.0.0.1", "localhost");
     assert_failure(post(&setup, &by_name, "own"), "SSLHandshakeException", "not valid for name");
+    enable(&mut setup, "doubter", ["own.pem", "lapsed.pem"], &[]).unwrap();
+    assert_failure(
+        post(&setup, url, "doubter"),
+        "SSLHandshakeException",
+        "invalid peer certificate",
+    );
+    let doubter = listen(&setup, &[("SSL Context Service", "doubter")]).unwrap();
+    assert_eq!(post(&setup, &doubter.observed().urls[0], "own").0, "Failure");
     let lapsed = listen(&setup, &[("SSL Context Service", "lapsed")]).unwrap();
     let url = &lapsed.observed().urls[0];
     assert_failure(post(&setup, url, "lapsed"), "SSLHandshakeException", "Expired");
+}
+
+#[test]
+fn two_sides_without_a_common_version_do_not_talk() {
+    let mut setup = setup();
+    enable(&mut setup, "new", ["server.p12", ""], &[("TLS Protocol", "TLSv1.3")]).unwrap();
+    enable(&mut setup, "old", ["", "trust.jks"], &[("TLS Protocol", "TLSv1.2")]).unwrap();
+    for (server, route) in [("server", "Original"), ("new", "Failure")] {
+        let properties = [("SSL Context Service", server), ("client-authentication", "NONE")];
+        let listener = listen(&setup, &properties).unwrap();
+        assert_eq!(post(&setup, &listener.observed().urls[0], "old").0, route);
+    }
+}
+
+#[test]
+fn tls_is_neither_awaited_for_ever_nor_given_up_for_a_redirect() {
+    let (setup, listener) = (setup(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    let properties = [("SSL Context Service", "anonymous"), ("Connection Timeout", "200 ms")];
+    let output = invoke(&invoker(&setup, &url, &properties), &[], b"");
+    assert_failure(output, "SocketTimeoutException", "put TLS off for 200ms");
+    drop(listener.accept());
+
+    let (plain, service) = (Listener::new(&[]), setup.service("server").unwrap());
+    let config = service.get::<SslContext>().unwrap().server(ClientCertificates::Ignored).unwrap();
+    let to = plain.observed().urls.remove(0);
+    let server = std::thread::spawn(move || {
+        let tls = rustls::ServerConnection::new(config.into()).unwrap();
+        let mut stream = rustls::StreamOwned::new(tls, listener.accept().unwrap().0);
+        BufReader::new(&mut stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+        write!(stream, "HTTP/1.1 307 Moved\r\nLocation: {to}\r\nContent-Length: 0\r\n\r\n")
+            .unwrap();
+        stream
+    });
+    assert_eq!(post(&setup, &url, "anonymous").0, "No Retry");
+    server.join().unwrap();
+    plain.assert_nothing_is_left();
 }

@@ -289,3 +289,23 @@ fn computed_type<'a>(sample: impl Iterator<Item = &'a Value>) -> DataType {
         found => found,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Not among the other tests of queries, since the limit is the process's.
+    #[test]
+    fn a_query_cannot_take_more_than_its_memory() -> Result<(), String> {
+        let database =
+            Database::new(&Arc::new(Schema::new(vec![Field::new("a", &DataType::Int)])))?;
+        let columns = (0..8).map(|n| format!("zeroblob(40000000) || {n}"));
+        let sql = format!("SELECT {}", columns.collect::<Vec<_>>().join(", "));
+        let error = database.connection.query_row(&sql, [], |_| Ok(())).err().map(while_running);
+        assert!(
+            matches!(error, Some(RecordError::Process(ProcessError::OverLimit(_)))),
+            "{error:?}"
+        );
+        Ok(())
+    }
+}

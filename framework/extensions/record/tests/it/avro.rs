@@ -147,3 +147,17 @@ fn what_a_file_claims_is_refused_before_it_is_read() {
     let reader = ("AvroReader", &[BY_TEXT, ("Schema Text", &nulls)][..]);
     assert_fails(convert(reader, JSON_OUT, HUGE), "more than 500000 values");
 }
+
+#[test]
+fn damage_that_the_format_can_show_is_found() {
+    let snappy = include_bytes!("../data/kinds-snappy.avro");
+    let changed = |file: &[u8], at: usize, by: u8| {
+        let mut file = file.to_vec();
+        file[at] = file[at].wrapping_sub(by);
+        convert(AVRO_IN, JSON_OUT, file)
+    };
+    assert_fails(changed(snappy, snappy.len() - 17, 1), "its checksum is wrong");
+    assert_fails(changed(PLAIN, PLAIN.len() - 1, 1), "does not end with the file's marker");
+    let count = memchr::memmem::find(PLAIN, &PLAIN[PLAIN.len() - 16..]).unwrap() + 16;
+    assert_fails(changed(PLAIN, count, 2), "record 2: a block holds more than its records");
+}

@@ -49,6 +49,7 @@ fn what_is_ambiguous_fails_with_the_line_and_the_cause() {
     let late = format!("a,b\r\n{}1\r\n", "1,\"x\r\ny\"\r\n".repeat(30_000));
     for (csv, cause) in [
         (&b"a,b\n1,2\n\n1,2,3\n"[..], "line 4: the row has 3 fields, but the header has 2"),
+        (b"a,b\r1,2\r\r1\r", "line 4: the row has 1 field"),
         (late.as_bytes(), "line 60002: the row has 1 field, but the header has 2"),
         (b"Report,,\na,b,c\n", "line 2: the row has 3 fields, but the header has 1"),
         (b"a,b\n1,\"x\n2,y\n", "line 2: a field in quotes is never closed"),

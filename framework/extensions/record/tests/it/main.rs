@@ -7,6 +7,7 @@ mod json;
 mod query;
 mod split_merge;
 mod update;
+mod warnings;
 
 use stoplog_api::{ExtensionRegistry, ProcessError};
 use stoplog_testing::{Output, Setup, TestRunner};

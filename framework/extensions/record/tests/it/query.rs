@@ -126,13 +126,13 @@ fn a_query_cannot_be_quietly_wrong_or_do_more_than_read() {
 
 #[test]
 fn an_attribute_stays_data_in_a_query() {
-    let queries = [("q", "SELECT n FROM FLOWFILE WHERE city = '${city}' AND n > ${least}")];
+    let queries = [("q", "SELECT n FROM FLOWFILE WHERE city = '${city}' AND n > 0-${least}-2")];
     let runner = start("QueryRecord", (CSV_IN, ROWS), &queries);
     for (city, least) in [("O'Hare", "-1"), ("x' OR 'a' = 'a", "0"), ("x", "0 OR 1")] {
-        runner.enqueue(&[("city", city), ("least", least)], b"city,n\nO'Hare,1\n");
+        runner.enqueue(&[("city", city), ("least", least)], b"city,n\nO'Hare,0\n");
     }
     runner.run().unwrap();
-    assert_eq!(runner.take("q").iter().map(text).collect::<Vec<_>>(), ["n|1|", "n|"]);
+    assert_eq!(runner.take("q").iter().map(text).collect::<Vec<_>>(), ["n|0|", "n|"]);
     assert_eq!(runner.take("failure").len(), 1);
     let runner = start("QueryRecord", (CSV_IN, ROWS), &[("q", "${sql}")]);
     runner.enqueue(&[("sql", "SELECT COUNT(*) c FROM FLOWFILE")], SALES.as_bytes());

@@ -113,3 +113,16 @@ fn fragments_are_merged_in_order_and_keep_all_their_fields() {
         Some("the bin was closed with 1 of 2 fragments")
     );
 }
+
+#[test]
+fn a_fragment_that_came_twice_does_not_stand_in_for_another() {
+    let runner = start("MergeRecord", (CSV_IN, CSV_OUT), &[("merge-strategy", "Defragment")]);
+    let fragment = [("fragment.identifier", "f"), ("fragment.index", "0"), ("fragment.count", "2")];
+    (0..2).for_each(|_| runner.enqueue(&fragment, b"a\n1\n"));
+    runner.run().unwrap();
+    let failed = runner.take("failure");
+    assert_eq!(
+        failed[1].attribute("stoplog.failure.reason"),
+        Some("two fragments have the index 0")
+    );
+}
