@@ -1,12 +1,15 @@
 //! The thread that stores small requests, all that are waiting in one commit.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use axum::body::Bytes;
+use crossbeam_channel::Sender;
 use parking_lot::Mutex;
-use stoplog_api::{ProcessError, ProcessSession};
+use stoplog_api::{FlowFile, ProcessError, ProcessSession};
 
+use super::THREAD_NAME;
 use super::envelope::{Envelope, deliver};
 use super::intake::{Intake, Reply, verdict};
 use super::refusal::Refusal;
@@ -14,21 +17,40 @@ use super::refusal::Refusal;
 /// Keeps a crowd of requests from putting off the answer to the first.
 const MOST_IN_A_COMMIT: usize = 256;
 
-pub(super) struct Submission {
-    pub(super) envelope: Envelope,
+/// What a request's head gives its FlowFile.
+pub(super) trait Head: Send + 'static {
+    fn flowfile(
+        &self,
+        intake: &Intake,
+        session: &mut dyn ProcessSession,
+    ) -> Result<FlowFile, ProcessError>;
+}
+
+impl Head for Envelope {
+    fn flowfile(
+        &self,
+        intake: &Intake,
+        session: &mut dyn ProcessSession,
+    ) -> Result<FlowFile, ProcessError> {
+        self.create(intake, session, Vec::new())
+    }
+}
+
+pub(super) struct Submission<E = Envelope> {
+    pub(super) envelope: E,
     pub(super) content: Bytes,
     pub(super) reply: Reply,
 }
 
 /// The way to the committer, which ends when this is dropped.
-pub(super) struct Counter {
-    waiting: Arc<Waiting>,
+pub(super) struct Counter<E = Envelope> {
+    waiting: Arc<Waiting<E>>,
     /// Not crossbeam's, whose receiver yields its core before it sleeps and so wakes late.
     bell: SyncSender<()>,
 }
 
-struct Waiting {
-    submissions: Mutex<Vec<Submission>>,
+struct Waiting<E> {
+    submissions: Mutex<Vec<Submission<E>>>,
     most: usize,
 }
 
@@ -41,25 +63,28 @@ impl Drop for Ring<'_> {
     }
 }
 
-/// A counter for `most` waiting requests, and the committer's work.
-pub(super) fn new(intake: Arc<Intake>, most: usize) -> (Counter, impl FnOnce()) {
+/// Starts a committer, which drops `running` when it ends.
+pub(super) fn start<E: Head>(intake: &Arc<Intake>, running: Sender<()>) -> io::Result<Counter<E>> {
+    let (intake, most) = (intake.clone(), intake.limits.connections);
     let (waiting, (bell, rung)) =
         (Arc::new(Waiting { submissions: Mutex::default(), most }), sync_channel(1));
     let counter = Counter { waiting: Arc::clone(&waiting), bell };
-    (counter, move || {
+    std::thread::Builder::new().name(format!("{THREAD_NAME}-commit")).spawn(move || {
         while rung.recv().is_ok() {
             let mut submissions = std::mem::take(&mut *waiting.submissions.lock()).into_iter();
             while submissions.len() > 0 {
                 commit_some(&intake, &mut submissions);
             }
         }
-    })
+        drop(running);
+    })?;
+    Ok(counter)
 }
 
-impl Counter {
+impl<E> Counter<E> {
     /// The first to arrive lets the other requests that are ready follow before it wakes the
     /// committer. A wake-up and a commit for each would cost more than the requests themselves.
-    pub(super) async fn submit(&self, submission: Submission) -> Result<(), Refusal> {
+    pub(super) async fn submit(&self, submission: Submission<E>) -> Result<(), Refusal> {
         let ring = {
             let mut submissions = self.waiting.submissions.lock();
             if submissions.len() >= self.waiting.most {
@@ -76,7 +101,7 @@ impl Counter {
 }
 
 /// A reply that cannot be sent has lost its sender.
-fn commit_some(intake: &Intake, submissions: impl Iterator<Item = Submission>) {
+fn commit_some(intake: &Intake, submissions: impl Iterator<Item = Submission<impl Head>>) {
     let (mut session, mut replies) = (intake.context.new_session(), Vec::new());
     for Submission { envelope, content, reply } in submissions.take(MOST_IN_A_COMMIT) {
         match store(intake, &mut *session, &envelope, content) {
@@ -102,10 +127,10 @@ fn commit_some(intake: &Intake, submissions: impl Iterator<Item = Submission>) {
 fn store(
     intake: &Intake,
     session: &mut dyn ProcessSession,
-    envelope: &Envelope,
+    envelope: &impl Head,
     content: Bytes,
 ) -> Result<(), ProcessError> {
-    let mut flowfile = envelope.create(intake, session, Vec::new())?;
+    let mut flowfile = envelope.flowfile(intake, session)?;
     match session.write(&mut flowfile, &content) {
         Ok(()) => deliver(intake, session, flowfile),
         Err(cause) => session.remove(flowfile).and(Err(cause)),

@@ -67,11 +67,7 @@ pub(crate) fn descriptor(limits: ListenLimits) -> ProcessorDescriptor {
 type Routers = (Router, Option<Router>);
 
 fn take_posts(intake: &Arc<Intake>, running: Sender<()>) -> io::Result<Routers> {
-    let (committer, commit) = committer::new(intake.clone(), intake.limits.connections);
-    std::thread::Builder::new().name(format!("{THREAD_NAME}-commit")).spawn(move || {
-        commit();
-        drop(running);
-    })?;
+    let committer = committer::start(intake, running)?;
     let routes = Arc::new(Routes { intake: intake.clone(), committer });
     Ok((routes.router(true), Some(routes.router(false))))
 }

@@ -161,3 +161,24 @@ fn a_request_expires_and_frees_its_place() {
         );
     }
 }
+
+#[test]
+fn a_small_body_too_is_answered_only_once_it_is_safe() {
+    let service = Service::new(&[], &[("parameters-to-attributes", "q")]);
+    service.requests.set(|it| it.hold_syncs = true);
+    let mut client = service.requests.connect();
+    client.send("POST /?q=1 HTTP/1.1\r\nContent-Length: 5\r\n\r\nsmall");
+    let request = service.arrived(1).remove(0);
+    assert_eq!(
+        (request.attribute("http.param.q"), &request.content[..]),
+        (Some("1"), &b"small"[..])
+    );
+    assert_eq!(service.respond(&request, &[], b"taken"), None);
+    assert!(client.stays_unanswered());
+    service.requests.set(|it| it.hold_syncs = false);
+    client.answer().is(200, "taken");
+
+    service.requests.set(|it| it.fail_commits = true);
+    client.request("", b"lost");
+    client.answer().is(503, "could not store");
+}

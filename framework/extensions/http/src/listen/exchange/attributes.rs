@@ -5,8 +5,11 @@ use axum::http::header::{CONTENT_TYPE, COOKIE, HOST};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use percent_encoding::percent_decode_str;
+use stoplog_api::{FlowFile, ProcessError, ProcessSession};
 
 use crate::headers::parameter;
+use crate::listen::committer::Head;
+use crate::listen::intake::Intake;
 use crate::listen::refusal::Refusal;
 use crate::listen::wire::Peer;
 
@@ -29,6 +32,16 @@ fn parameters(text: &str) -> Result<Vec<(String, String)>, Refusal> {
         .filter(|it| !it.is_empty())
         .map(|it| it.split_once('=').unwrap_or((it, "")));
     pairs.map(|(name, value)| Ok((decode(name)?, decode(value)?))).collect()
+}
+
+impl Head for Attributes {
+    fn flowfile(
+        &self,
+        _: &Intake,
+        session: &mut dyn ProcessSession,
+    ) -> Result<FlowFile, ProcessError> {
+        session.create(&self.pairs())
+    }
 }
 
 impl Attributes {

@@ -12,7 +12,6 @@ use axum::http::header::{ALLOW, CONTENT_TYPE};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use crossbeam_channel::Sender;
 use hyper::body::{Frame, SizeHint};
 use percent_encoding::percent_decode_str;
 use stoplog_api::PropertyKind::{Integer, Regex, Text, Unsupported};
@@ -22,12 +21,13 @@ use stoplog_api::{
 };
 use stoplog_kit::property::{choice, flag, with_default, without_effect};
 use stoplog_kit::{Context, Pattern};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use super::IDENTIFIER;
 use super::attributes::Attributes;
 use super::map::{self, Answer, ContextMap};
 use crate::listen::body::{BodyReader, PacedBody};
+use crate::listen::committer::{self, Counter, Submission};
 use crate::listen::intake::{Intake, Receipt};
 use crate::listen::multipart::{self, Form};
 use crate::listen::refusal::Refusal;
@@ -141,8 +141,10 @@ fn start(context: &Context, limits: ListenLimits) -> Result<Box<dyn Processor>, 
     };
     let (map, paths, parameters) =
         (ContextMap::of(&**context)?, Pattern::of(&**context, PATHS.name)?, list(&PARAMETERS)?);
-    Listener::start(context.0.clone(), settings, limits, |intake, _running| {
-        let handler = Handler { intake: intake.clone(), map, methods, paths, parameters, _running };
+    Listener::start(context.0.clone(), settings, limits, |intake, running| {
+        let committer = committer::start(intake, running)?;
+        let handler =
+            Handler { intake: intake.clone(), map, methods, paths, parameters, committer };
         Ok((Router::new().fallback(handle).with_state(Arc::new(handler)), None))
     })
 }
@@ -153,8 +155,7 @@ struct Handler {
     methods: Vec<String>,
     paths: Option<Pattern>,
     parameters: Vec<String>,
-    /// Dropped after the last connection.
-    _running: Sender<()>,
+    committer: Counter<Attributes>,
 }
 
 /// What a request's head says about its body.
@@ -232,22 +233,39 @@ impl Handler {
         commit(session)
     }
 
+    /// A small plain body shares a commit with others. Any other gets a thread.
+    async fn submit(
+        self: &Arc<Self>,
+        mut arrival: Arrival,
+        mut body: PacedBody,
+    ) -> Result<Receipt, Refusal> {
+        if body.is_known_small() && !arrival.is_form && arrival.boundary.is_none() {
+            body.gather(&self.intake, |_| Ok(())).await?;
+            arrival.attributes.add_parameters(&arrival.query, &self.parameters)?;
+            let (reply, receipt) = oneshot::channel();
+            let submission =
+                Submission { envelope: arrival.attributes, content: body.arrived, reply };
+            return self.committer.submit(submission).await.map(|()| receipt);
+        }
+        // Each part of a form has a copy of the request's attributes, so few may be open at once.
+        let Intake { packages, uploads, .. } = &*self.intake;
+        let lane = if arrival.boundary.is_some() { packages } else { uploads };
+        let (this, place) = (self.clone(), self.intake.enter(lane).await?);
+        let stored = tokio::task::spawn_blocking(move || {
+            let _place = place;
+            this.store(arrival, BodyReader { body, intake: this.intake.clone() })
+        });
+        stored.await.map_err(|cause| Refusal::not_stored(&cause))?
+    }
+
     async fn exchange(
         self: &Arc<Self>,
         mut arrival: Arrival,
         body: PacedBody,
     ) -> Result<Answer, Refusal> {
-        // Each part of a form has a copy of the request's attributes, so few may be open at once.
-        let Intake { packages, uploads, .. } = &*self.intake;
-        let lane = if arrival.boundary.is_some() { packages } else { uploads };
-        let (mut ticket, place) = (self.map.enter()?, self.intake.enter(lane).await?);
+        let mut ticket = self.map.enter()?;
         arrival.attributes.put(&[IDENTIFIER], &[&ticket.identifier]);
-        let this = self.clone();
-        let stored = tokio::task::spawn_blocking(move || {
-            let _place = place;
-            this.store(arrival, BodyReader { body, intake: this.intake.clone() })
-        });
-        let receipt = stored.await.map_err(|cause| Refusal::not_stored(&cause))??;
+        let receipt = self.submit(arrival, body).await?;
         // The flow's answer may say "received", so it too must wait until that is safe.
         receipt.await.map_err(|cause| Refusal::not_stored(&cause))??;
         let (limit, setting) = (self.map.expiration, map::EXPIRATION.name);
