@@ -1,9 +1,6 @@
 //! The SSL context services: a node's key, and the certificates that it trusts.
 
-mod jks;
 mod names;
-mod store;
-mod trust;
 
 use std::sync::{Arc, LazyLock};
 
@@ -18,10 +15,9 @@ use stoplog_api::{
     ComponentContext, ProcessError, Properties, PropertyDescriptor as Property, Service,
     ServiceDescriptor,
 };
+use stoplog_keystore::{Store, Truststore, Verifier};
 
 pub(crate) use self::names::Names;
-use self::store::Store;
-use self::trust::{Truststore, Verifier};
 
 const TYPES: PropertyKind = OneOf(&["PKCS12", "JKS", "PEM"]);
 const BY_CONTENT: &str = "No effect: the file's content tells its type.";

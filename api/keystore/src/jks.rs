@@ -4,7 +4,7 @@ use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY as SHA1};
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use x509_parser::asn1_rs::{Any, FromDer};
 
-use super::store::{Store, WRONG_PASSWORD};
+use super::{Store, WRONG_PASSWORD};
 
 pub(super) const MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 const DIGEST: usize = 20;

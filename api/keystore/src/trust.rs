@@ -15,10 +15,13 @@ use rustls::{
 };
 use x509_parser::prelude::{FromDer, X509Certificate};
 
+/// The certificates that are trusted.
 #[derive(Debug)]
-pub(super) struct Truststore {
-    pub(super) roots: Arc<RootCertStore>,
-    pub(super) certificates: Vec<CertificateDer<'static>>,
+pub struct Truststore {
+    /// As the starts of chains.
+    pub roots: Arc<RootCertStore>,
+    /// As they are in the file.
+    pub certificates: Vec<CertificateDer<'static>>,
 }
 
 impl Truststore {
@@ -40,11 +43,13 @@ impl Truststore {
     }
 }
 
-/// `usual` judges every other certificate, and checks that the peer has the key.
+/// Accepts the authorities' certificates that are themselves in a truststore.
 #[derive(Debug)]
-pub(super) struct Verifier<V: ?Sized> {
-    pub(super) truststore: Arc<Truststore>,
-    pub(super) usual: Arc<V>,
+pub struct Verifier<V: ?Sized> {
+    /// That truststore.
+    pub truststore: Arc<Truststore>,
+    /// Judges every other certificate, and checks that the peer has the key.
+    pub usual: Arc<V>,
 }
 
 macro_rules! usual_signatures {

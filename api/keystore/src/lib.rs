@@ -1,6 +1,12 @@
-//! Files of keys and certificates. An error is a phrase that follows the file's name.
+//! Keys and trusted certificates for rustls, from PKCS12, JKS and PEM files.
+//!
+//! An error is a phrase that follows the file's name.
+
+mod jks;
+mod trust;
 
 use std::io::Read;
+use std::path::Path;
 use std::sync::Arc;
 
 use p12_keystore::{KeyStore, KeyStoreEntry, Pkcs12ImportPolicy};
@@ -9,23 +15,24 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 use rustls::sign::CertifiedKey;
 
-use super::trust::Truststore;
-use super::{CRYPTOGRAPHY, jks};
+pub use trust::{Truststore, Verifier};
 
 const LARGEST: u64 = 4 << 20;
-pub(super) const WRONG_PASSWORD: &str = "has another password";
+const WRONG_PASSWORD: &str = "has another password";
 
+/// What one file holds.
 #[derive(Default)]
-pub(super) struct Store {
+pub struct Store {
     /// The first key, and its chain.
-    pub(super) key: Option<(PrivateKeyDer<'static>, Vec<CertificateDer<'static>>)>,
-    pub(super) trusted: Vec<CertificateDer<'static>>,
+    pub key: Option<(PrivateKeyDer<'static>, Vec<CertificateDer<'static>>)>,
+    /// The certificates that it vouches for.
+    pub trusted: Vec<CertificateDer<'static>>,
 }
 
 impl Store {
-    /// Without `key_password`, a key may be left out.
-    pub(super) fn read(
-        path: &str,
+    /// The file's content tells its format. Without `key_password`, a key may be left out.
+    pub fn read(
+        path: impl AsRef<Path>,
         password: &str,
         key_password: Option<&str>,
     ) -> Result<Self, String> {
@@ -38,7 +45,7 @@ impl Store {
         if bytes.starts_with(&jks::MAGIC) {
             jks::read(&bytes, password, key_password)
         } else if memchr::memmem::find(&bytes, b"-----BEGIN ").is_some() {
-            Self::from_pem(stoplog_kit::without_bom(&bytes))
+            Self::from_pem(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
         } else {
             Self::from_pkcs12(&bytes, password)
         }
@@ -72,9 +79,17 @@ impl Store {
         Ok(Self { key, trusted: trusted.collect() })
     }
 
-    pub(super) fn identity(self) -> Result<CertifiedKey, String> {
+    /// Gives its key the certificates of another file.
+    pub fn with_chain_of(self, other: Self) -> Self {
+        Self { key: self.key.map(|(key, _)| (key, other.trusted)), ..self }
+    }
+
+    /// Its first key, with the chain of that.
+    pub fn identity(self) -> Result<CertifiedKey, String> {
         let (key, chain) = self.key.ok_or("holds no private key, or only an encrypted PEM one")?;
-        CertifiedKey::from_der(chain, key, &CRYPTOGRAPHY).map_err(|cause| match cause {
+        #[allow(deprecated, reason = "it only reads the key, and ring needs only a C compiler")]
+        let provider = rustls::crypto::ring::default_provider();
+        CertifiedKey::from_der(chain, key, &provider).map_err(|cause| match cause {
             rustls::Error::InconsistentKeys(_) => {
                 "does not begin with the key's certificate".to_owned()
             }
@@ -82,7 +97,8 @@ impl Store {
         })
     }
 
-    pub(super) fn truststore(self) -> Result<Truststore, String> {
+    /// Its certificates, as those to trust.
+    pub fn truststore(self) -> Result<Truststore, String> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(self.trusted.iter().cloned());
         if roots.is_empty() {
