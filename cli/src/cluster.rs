@@ -58,11 +58,12 @@ pub(crate) struct Target {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Member {
-    node_id: String,
+pub(crate) struct Member {
+    pub(crate) node_id: String,
     address: String,
     api_port: u16,
     status: String,
+    live: bool,
     roles: Vec<String>,
     flow_files_queued: Option<u64>,
     bytes_queued: Option<u64>,
@@ -75,7 +76,13 @@ struct Member {
 }
 
 impl Member {
-    fn name(&self) -> String {
+    /// Why it cannot be asked, if that is so.
+    pub(crate) fn absence(&self) -> Option<String> {
+        let dead = || (!self.live).then(|| format!("node {} is not running", self.name()));
+        self.problem.as_deref().map(printable).or_else(dead)
+    }
+
+    pub(crate) fn name(&self) -> String {
         let (host, api_port) = (self.address.clone(), self.api_port);
         printable(
             &stoplog_framework::cluster::Member { host, api_port, ..Default::default() }.name(),
@@ -113,18 +120,26 @@ fn members(client: &Client) -> Result<Vec<Member>> {
     Vec::deserialize(&cluster["cluster"]["nodes"]).context("cannot read the cluster's nodes")
 }
 
+/// The members, or `None` if the node is not one of a cluster.
+pub(crate) fn members_if_any(client: &Client) -> Result<Option<Vec<Member>>> {
+    let summary = client.get("/flow/cluster/summary")?;
+    (summary["clusterSummary"]["clustered"] == true).then(|| members(client)).transpose()
+}
+
+pub(crate) fn member(client: &Client, name: &str) -> Result<Member> {
+    let mut found = members(client)?;
+    found.retain(|it| [&it.node_id, &it.name(), &it.address].iter().any(|known| *known == name));
+    let ids = Vec::from_iter(found.iter().map(|member| printable(&member.node_id)));
+    ensure!(ids.len() < 2, "several nodes are {name:?}; give one of {}", ids.join(", "));
+    found.pop().with_context(|| format!("no node is {name:?}; `stoplog cluster status` lists them"))
+}
+
 impl Target {
     fn find(&self) -> Result<(Client, Member)> {
         let client = Client::connect(&self.client)?;
         let own = client.get("/flow/cluster/summary")?["clusterSummary"]["nodeId"].take();
-        let name = self.name.as_deref().or(own.as_str()).unwrap_or_default();
-        let mut found = members(&client)?;
-        found
-            .retain(|it| [&it.node_id, &it.name(), &it.address].iter().any(|known| *known == name));
-        let ids = Vec::from_iter(found.iter().map(|member| printable(&member.node_id)));
-        ensure!(ids.len() < 2, "several nodes are {name:?}; give one of {}", ids.join(", "));
-        let advice = "`stoplog cluster status` lists them";
-        Ok((client, found.pop().with_context(|| format!("no node is {name:?}; {advice}"))?))
+        let member = member(&client, self.name.as_deref().or(own.as_str()).unwrap_or_default())?;
+        Ok((client, member))
     }
 }
 

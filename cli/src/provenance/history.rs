@@ -1,9 +1,10 @@
 //! A node's history, whether the node runs or not. Either way the same code answers.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::str::FromStr;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use stoplog_framework::repository::Repository;
@@ -12,7 +13,36 @@ use stoplog_provenance_export::{Record, Target};
 use stoplog_web::records::{self, Criteria, Heading, Records, Totals};
 
 use crate::client::{Client, ClientArgs, Refusal, encode};
+use crate::cluster::{self, Member};
 use crate::extensions;
+
+/// `ID`, or `ID@NODE`: each node of a cluster numbers its own events.
+#[derive(Clone)]
+pub(crate) struct EventName {
+    pub(super) id: u64,
+    node: Option<String>,
+}
+
+impl FromStr for EventName {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (id, node) = text.split_once('@').map_or((text, None), |(id, node)| (id, Some(node)));
+        Ok(Self { id: id.parse()?, node: node.map(str::to_owned) })
+    }
+}
+
+/// Has a request answered by this member.
+fn at(path: &str, member: Option<&Member>) -> String {
+    let Some(member) = member else { return path.to_owned() };
+    let joint = if path.contains('?') { '&' } else { '?' };
+    format!("{path}{joint}clusterNodeId={}", encode(&member.node_id))
+}
+
+fn mark(record: &mut Record, member: Option<&Member>) {
+    record.cluster_node_id = member.map(|member| member.node_id.clone());
+    record.cluster_node_address = member.map(Member::name);
+}
 
 pub(super) enum History<T> {
     Running(Client),
@@ -46,6 +76,27 @@ impl<T> History<T> {
             None => open(settings(args)?).map(Self::Stopped),
         }
     }
+
+    /// The nodes that can be asked, and whether that is all. Outside a cluster, there is one `None`.
+    pub(super) fn members(&self) -> Result<(Vec<Option<Member>>, bool)> {
+        let Self::Running(client) = self else { return Ok((vec![None], true)) };
+        let Some(members) = cluster::members_if_any(client)? else { return Ok((vec![None], true)) };
+        let absences = Vec::from_iter(members.iter().filter_map(Member::absence));
+        absences.iter().for_each(|absence| eprintln!("Events may be missing: {absence}."));
+        let present = members.into_iter().filter(|member| member.absence().is_none());
+        Ok((present.map(Some).collect(), absences.is_empty()))
+    }
+
+    /// The member that has an event, if it is named.
+    fn keeper(&self, event: &EventName) -> Result<Option<Member>> {
+        match (self, &event.node) {
+            (_, None) => Ok(None),
+            (Self::Running(client), Some(name)) => cluster::member(client, name).map(Some),
+            (Self::Stopped(_), Some(_)) => {
+                bail!("a stopped node has only its own events; give the id without the node")
+            }
+        }
+    }
 }
 
 impl History<Repository> {
@@ -54,18 +105,29 @@ impl History<Repository> {
         Self::reach(args, |settings| Ok(Repository::open(&settings, |_| {})?))
     }
 
-    pub(super) fn search(&self, criteria: &Criteria) -> Result<Records> {
+    pub(super) fn search(&self, member: Option<&Member>, criteria: &Criteria) -> Result<Records> {
         match self {
-            Self::Running(client) => read(client.post("/provenance/records", &json!(criteria))),
+            Self::Running(client) => {
+                let path = at("/provenance/records", member);
+                let mut page: Records = read(client.post(&path, &json!(criteria)))?;
+                page.records.iter_mut().for_each(|record| mark(record, member));
+                Ok(page)
+            }
             Self::Stopped(data) => {
                 Ok(records::search(data.provenance(), criteria, Arc::default())?)
             }
         }
     }
 
-    pub(super) fn record(&self, id: u64) -> Result<Record> {
+    pub(super) fn record(&self, event: &EventName) -> Result<Record> {
+        let (id, member) = (event.id, self.keeper(event)?);
         match self {
-            Self::Running(client) => read(client.get(&format!("/provenance-events/{id}/record"))),
+            Self::Running(client) => {
+                let path = at(&format!("/provenance-events/{id}/record"), member.as_ref());
+                let mut record = read(client.get(&path))?;
+                mark(&mut record, member.as_ref());
+                Ok(record)
+            }
             Self::Stopped(data) => Ok(Record::from(&records::event(data.provenance(), id)?)),
         }
     }
@@ -81,13 +143,19 @@ impl History<Repository> {
     }
 
     /// The files are stored from here, with this user's rights, and not by the node.
-    pub(super) fn export(&self, criteria: &Criteria, target: Box<dyn Target>) -> Result<Totals> {
+    pub(super) fn export(
+        &self,
+        member: Option<&Member>,
+        criteria: &Criteria,
+        target: Box<dyn Target>,
+    ) -> Result<Totals> {
         let path =
             format!("/provenance/records/export?criteria={}", encode(&json!(criteria).to_string()));
         match self {
-            Self::Running(client) => {
-                receive(BufReader::new(client.download(&path).map_err(plain)?), &*target)
-            }
+            Self::Running(client) => receive(
+                BufReader::new(client.download(&at(&path, member)).map_err(plain)?),
+                &*target,
+            ),
             Self::Stopped(data) => Ok(records::export(data.provenance(), criteria, target)?),
         }
     }
@@ -116,12 +184,18 @@ impl History<Node> {
         Self::reach(args, |settings| Ok(Node::open(settings, extensions(), |_| {})?))
     }
 
-    pub(super) fn download(&self, id: u64, side: Side, out: &mut impl Write) -> Result<()> {
+    pub(super) fn download(
+        &self,
+        event: &EventName,
+        side: Side,
+        out: &mut impl Write,
+    ) -> Result<()> {
+        let (id, member) = (event.id, self.keeper(event)?);
         let mut content: Box<dyn Read> = match self {
             Self::Running(client) => {
                 let side = if side == Side::Input { "input" } else { "output" };
                 let path = format!("/provenance-events/{id}/content/{side}");
-                Box::new(client.download(&path).map_err(plain)?)
+                Box::new(client.download(&at(&path, member.as_ref())).map_err(plain)?)
             }
             Self::Stopped(node) => {
                 let event = records::event(node.provenance(), id)?;
@@ -132,10 +206,12 @@ impl History<Node> {
     }
 
     /// Returns the copy's uuid.
-    pub(super) fn replay(&self, id: u64) -> Result<String> {
+    pub(super) fn replay(&self, event: &EventName) -> Result<String> {
+        let (id, member) = (event.id, self.keeper(event)?);
         match self {
             Self::Running(client) => {
-                let reply = client.post("/provenance-events/replays", &json!({ "eventId": id }));
+                let path = at("/provenance-events/replays", member.as_ref());
+                let reply = client.post(&path, &json!({ "eventId": id }));
                 read(reply.map(|mut reply| reply["flowFileUuid"].take()))
             }
             Self::Stopped(node) => Ok(node.replay(&records::event(node.provenance(), id)?)?),

@@ -2,6 +2,7 @@
 
 mod filter;
 mod history;
+mod merge;
 mod print;
 mod target;
 mod tree;
@@ -13,13 +14,14 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use stoplog_api::counted;
 use stoplog_framework::Side;
-use stoplog_web::records::{Criteria, PAGE, Records, Totals};
+use stoplog_web::records::{Criteria, Records, Totals};
 
 use crate::client::{ClientArgs, Common};
 use crate::text::{Table, with_output, write_json};
 use filter::Filter;
 pub(crate) use filter::attribute;
-use history::History;
+use history::{EventName, History};
+use merge::Search;
 pub(crate) use target::{check_export, schedule_export};
 
 #[derive(clap::Subcommand)]
@@ -39,8 +41,8 @@ pub(crate) enum Command {
     },
     /// Show one event, with its attributes before and after
     Show {
-        /// The event's id
-        id: u64,
+        /// The event's id; in a cluster, as ID@NODE
+        id: EventName,
         #[command(flatten)]
         common: Common,
     },
@@ -66,8 +68,8 @@ pub(crate) enum Command {
     },
     /// Write the content that an event left to standard output
     Download {
-        /// The event's id
-        id: u64,
+        /// The event's id; in a cluster, as ID@NODE
+        id: EventName,
         /// The content that it took, instead
         #[arg(long)]
         input: bool,
@@ -76,8 +78,8 @@ pub(crate) enum Command {
     },
     /// Queue a copy of an event's input where it came from
     Replay {
-        /// The event's id
-        id: u64,
+        /// The event's id; in a cluster, as ID@NODE
+        id: EventName,
         #[command(flatten)]
         common: Common,
     },
@@ -88,10 +90,10 @@ pub(crate) fn run(command: &Command) -> Result<ExitCode> {
         match command {
             Command::Search { filter, limit, oldest_first, common } => {
                 let criteria = Criteria { newest_first: !oldest_first, ..filter.criteria()? };
-                search(criteria, if *limit == 0 { usize::MAX } else { *limit }, common, out)?;
+                search(&criteria, if *limit == 0 { usize::MAX } else { *limit }, common, out)?;
             }
             Command::Show { id, common } => {
-                let record = History::for_events(&common.client)?.record(*id)?;
+                let record = History::for_events(&common.client)?.record(id)?;
                 if common.json { write_json(out, &record) } else { print::event(out, &record) }?;
             }
             Command::Lineage { uuid, limit, common } => {
@@ -100,11 +102,11 @@ pub(crate) fn run(command: &Command) -> Result<ExitCode> {
             Command::Export { to, filter, common } => export(to, &filter.criteria()?, common, out)?,
             Command::Download { id, input, client } => {
                 let side = if *input { Side::Input } else { Side::Output };
-                History::for_content(client)?.download(*id, side, out)?;
+                History::for_content(client)?.download(id, side, out)?;
             }
             Command::Replay { id, common } => {
-                let uuid = History::for_content(&common.client)?.replay(*id);
-                let uuid = uuid.with_context(|| format!("event {id} cannot be replayed"))?;
+                let uuid = History::for_content(&common.client)?.replay(id);
+                let uuid = uuid.with_context(|| format!("event {} cannot be replayed", id.id))?;
                 match common.json {
                     true => write_json(out, &json!({ "flowFileUuid": uuid })),
                     false => writeln!(out, "queued as {uuid}"),
@@ -115,39 +117,37 @@ pub(crate) fn run(command: &Command) -> Result<ExitCode> {
     })
 }
 
-fn search(
-    mut criteria: Criteria,
-    limit: usize,
-    common: &Common,
-    out: &mut impl Write,
-) -> Result<()> {
+fn search(criteria: &Criteria, limit: usize, common: &Common, out: &mut impl Write) -> Result<()> {
     let (history, mut listed) = (History::for_events(&common.client)?, 0);
+    let (members, _) = history.members()?;
+    let mut search = Search::new(&history, &members, criteria);
     let mut table = Table::new(print::HEADINGS);
-    let last = loop {
-        criteria.limit = Some((limit - listed).min(PAGE));
-        let page = history.search(&criteria)?;
+    while listed < limit && search.has_more() {
+        let page = search.next_page(limit - listed)?;
         match common.json {
-            true => page.records.iter().try_for_each(|record| write_json(out, record)),
-            false => table.write(out, page.records.iter().map(print::row)),
+            true => page.iter().try_for_each(|record| write_json(out, record)),
+            false => table.write(out, page.iter().map(print::row)),
         }?;
-        (listed, criteria.ids) = (listed + page.records.len(), page.rest.clone());
-        if criteria.ids.is_none() || listed >= limit {
-            break page;
-        }
-    };
+        listed += page.len();
+    }
     out.flush()?;
-    if last.has_more {
+    if search.has_more() {
         eprintln!("That is not all; --limit 0 lists every event that matches.");
     } else if listed == 0 {
         eprintln!("No event matches. Values are compared whole and exactly.");
     }
-    print::limits(&last.extent, listed == 0);
+    for (member, extent) in search.extents() {
+        let place = member.map(|member| format!("Node {}: ", member.name()));
+        print::limits(&place.unwrap_or_default(), extent, listed == 0);
+    }
     Ok(())
 }
 
 fn lineage(uuid: &str, limit: usize, common: &Common, out: &mut impl Write) -> Result<()> {
-    let Records { records, has_more, extent, .. } =
-        History::for_events(&common.client)?.lineage(uuid, limit)?;
+    let history = History::for_events(&common.client)?;
+    // The node gathers a lineage itself. This only names those that it cannot ask.
+    history.members()?;
+    let Records { records, has_more, extent, .. } = history.lineage(uuid, limit)?;
     match common.json {
         true => records.iter().try_for_each(|record| write_json(out, record)),
         false => tree::write(out, &records, uuid),
@@ -159,14 +159,29 @@ fn lineage(uuid: &str, limit: usize, common: &Common, out: &mut impl Write) -> R
             counted(records.len() as u64, "event")
         );
     }
-    print::limits(&extent, records.is_empty());
+    print::limits("", &extent, records.is_empty());
     ensure!(has_more || !records.is_empty(), "no event of a FlowFile {uuid:?} is kept");
     Ok(())
 }
 
 fn export(to: &str, criteria: &Criteria, common: &Common, out: &mut impl Write) -> Result<()> {
-    let target = target::open(to, &common.client.node.settings()?)?;
-    let totals = History::for_events(&common.client)?.export(criteria, target)?;
+    let settings = common.client.node.settings()?;
+    // A target that is wrong is refused before a stopped node's data is opened.
+    target::open(to, &settings)?;
+    let history = History::for_events(&common.client)?;
+    let ((members, is_whole), mut sum) = (history.members()?, Totals::default());
+    for member in members {
+        let totals = history.export(member.as_ref(), criteria, target::open(to, &settings)?)?;
+        sum.events += totals.events;
+        sum.files += totals.files;
+        sum.missed += totals.missed;
+    }
+    report_export(sum, common, out)?;
+    ensure!(is_whole, "the export lacks the events of the nodes that could not be asked");
+    Ok(())
+}
+
+fn report_export(totals: Totals, common: &Common, out: &mut impl Write) -> Result<()> {
     if common.json {
         return Ok(write_json(out, &totals)?);
     }

@@ -22,6 +22,14 @@ pub(super) fn time(time: Millis) -> String {
         .replace('T', " ")
 }
 
+/// As the commands for one event take it.
+pub(super) fn name(record: &Record) -> String {
+    match &record.cluster_node_address {
+        Some(node) => format!("{}@{node}", record.event_id),
+        None => record.event_id.to_string(),
+    }
+}
+
 pub(super) fn filename(record: &Record) -> &str {
     record.attributes.get("filename").map_or("", String::as_str)
 }
@@ -39,7 +47,7 @@ pub(super) fn details(record: &Record) -> String {
 
 pub(super) fn row(record: &Record) -> [String; 8] {
     [
-        record.event_id.to_string(),
+        name(record),
         time(record.event_timestamp),
         record.event_type.clone(),
         record.component_name.clone(),
@@ -51,11 +59,11 @@ pub(super) fn row(record: &Record) -> [String; 8] {
 }
 
 pub(super) fn event(out: &mut impl Write, record: &Record) -> io::Result<()> {
-    let Record { event_id, event_type, component_name, component_type, .. } = record;
+    let Record { event_type, component_name, component_type, .. } = record;
     let former_size = record.previous_file_size_bytes.filter(|it| *it != record.file_size_bytes);
     let former_size = former_size.map_or(String::new(), |it| format!("{} → ", size(it)));
     let fields = [
-        ("Event", format!("{event_id} {event_type}")),
+        ("Event", format!("{} {event_type}", name(record))),
         ("Time", time(record.event_timestamp)),
         ("Component", format!("{component_name} ({component_type}, {})", record.component_id)),
         ("FlowFile", record.flow_file_uuid.clone()),
@@ -80,22 +88,22 @@ pub(super) fn event(out: &mut impl Write, record: &Record) -> io::Result<()> {
 }
 
 /// Says, on standard error, why an event might not have been found.
-pub(super) fn limits(extent: &Extent, found_nothing: bool) {
+pub(super) fn limits(place: &str, extent: &Extent, found_nothing: bool) {
     if let Some((id, oldest)) = extent.oldest.filter(|_| found_nothing) {
-        eprintln!("The oldest event kept is {id}, of {}.", time(oldest));
+        eprintln!("{place}The oldest event kept is {id}, of {}.", time(oldest));
     }
     if extent.removed_events > 0 {
         let start = extent.shortest_since.map(time);
         let start = start.map(|it| format!("; the shortest history of a source begins at {it}"));
         let removed = counted(extent.removed_events, "event");
         eprintln!(
-            "The limits of age and size have removed {removed}{}.",
+            "{place}The limits of age and size have removed {removed}{}.",
             start.unwrap_or_default()
         );
     }
     if extent.lost_events > 0 {
         eprintln!(
-            "The history has gaps of {} in all. The last:",
+            "{place}The history has gaps of {} in all. The last:",
             counted(extent.lost_events, "event")
         );
     }

@@ -60,8 +60,9 @@ pub(super) fn write(out: &mut impl Write, records: &[Record], asked: &str) -> io
                 None => details(record),
             };
             let line = format!(
-                "{} #{event_id} {event_type} at {component_name}  {what}",
-                time(record.event_timestamp)
+                "{} #{} {event_type} at {component_name}  {what}",
+                time(record.event_timestamp),
+                super::print::name(record)
             );
             writeln!(out, "{}{}", branches.collect::<String>(), printable(line.trim_end()))?;
             open.extend(is_birth.then(|| events.remove(&**child)).flatten().map(Vec::into_iter));

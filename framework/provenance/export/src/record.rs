@@ -44,6 +44,11 @@ pub struct Record {
     /// Those whose values were cut.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shortened_attributes: Vec<String>,
+    /// The node that it is from, where the events of a cluster's nodes have been gathered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_node_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_node_address: Option<String>,
 }
 
 /// An attribute's name, and its values before and after an event.
@@ -96,6 +101,8 @@ impl From<&Event> for Record {
                 .collect(),
             previous_attributes: previous,
             shortened_attributes: event.shortened.clone(),
+            cluster_node_id: None,
+            cluster_node_address: None,
         }
     }
 }

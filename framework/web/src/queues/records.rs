@@ -101,7 +101,7 @@ pub struct Gap {
 }
 
 /// What an export has written, and how many events had left the repository before.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Totals {
     pub events: u64,
