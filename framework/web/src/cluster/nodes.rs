@@ -1,5 +1,7 @@
 //! NiFi's cluster endpoints.
 
+use std::time::{Duration, Instant};
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use stoplog_framework::cluster::{Member, Membership, Roster, Standing, Waiting};
@@ -209,6 +211,28 @@ pub(super) async fn put_node(
     Ok(Json(NodeEntity { node: state.edit(change).await? }))
 }
 
+/// Only a member can tell a sender which of its last batches have arrived. Without that word they
+/// are sent to the others, who may already have them from the offload.
+fn await_settlement(membership: &Membership, name: &str) -> ApiResult<()> {
+    const PATIENCE: Duration = Duration::from_secs(3);
+    let began = Instant::now();
+    loop {
+        let holdings = membership.holdings().into_iter().filter_map(|(_, it)| it.ok());
+        let mut waiting = holdings.flat_map(|it| it.waiting);
+        let Some(doubt) = waiting.find(|it| it.node.as_deref() == Some(name)) else {
+            return Ok(());
+        };
+        if began.elapsed() > PATIENCE {
+            return Err(ApiError::conflict(format!(
+                "another node has yet to hear whether node {name} got its last FlowFiles of {}; \
+                 mend that link, or stop the node and then remove it, which may deliver them twice",
+                doubt.connection
+            )));
+        }
+        std::thread::sleep(PATIENCE / 20);
+    }
+}
+
 /// Removes a member that is offloaded, disconnected or not running. Its keys go to the others.
 #[utoipa::path(delete, path = "/controller/cluster/nodes/{id}", tag = "cluster",
     params(("id" = String, Path)),
@@ -226,6 +250,8 @@ pub(super) async fn delete_node(
             return Err(ApiError::conflict(format!("node {name} is running; offload it first")));
         } else if roster.members.len() == 1 {
             return Err(ApiError::conflict("the last member of a cluster cannot be removed"));
+        } else if member.is_live && member.standing == Standing::Offloaded {
+            await_settlement(&membership, &member.name())?;
         }
         membership.set_standing(&id, &ANY, None)?;
         Ok(describe(member, &roster))
