@@ -21,7 +21,7 @@ groups:
         annotations:
           summary: "{{ $labels.kind }}: {{ $labels.subject_name }}"
 
-      # A stopped journal, hung storage, dead letters, orphans, losses and a failing export.
+      # A stopped journal, hung storage, dead letters, orphans, losses, a failing export and a cluster's faults.
       - alert: StoplogAlert
         expr: stoplog_alert{kind!~"back_pressure|low_space|volume_filling|source_paused"}
         annotations:

@@ -48,6 +48,7 @@ pub struct NodeStatus {
     pub measured_ago: Duration,
     /// Of FlowFiles, and of provenance events.
     pub(crate) losses: [Loss; 2],
+    pub(crate) cluster_alerts: Vec<crate::Alert>,
 }
 
 impl NodeStatus {

@@ -26,19 +26,18 @@ fn a_node_says_what_it_lacks_to_be_one_of_a_cluster() {
 
 mod services {
     use std::collections::BTreeMap;
-    use std::path::{Path, PathBuf};
+    use std::path::PathBuf;
     use std::process::Command;
 
     use reqwest::Method;
     use serde_json::{Value, json};
     use stoplog_framework::Settings;
     use stoplog_scenarios::cluster::{Passage, Site, post, torture};
-    use stoplog_scenarios::{Process, eventually};
+    use stoplog_scenarios::{Item, Process, eventually};
     use stoplog_web::LocalAccess;
 
     use crate::place::Place;
 
-    const STOPLOG: &str = env!("CARGO_BIN_EXE_stoplog");
     const ROUND_ROBIN: &str = "loadBalanceStrategy: ROUND_ROBIN";
     const SINGLE_NODE: &str = "loadBalanceStrategy: SINGLE_NODE";
     const BY_KEY: &str = "loadBalanceStrategy: PARTITION_BY_ATTRIBUTE, partitioningAttribute: key";
@@ -60,8 +59,13 @@ flowContents:
         )
     }
 
+    /// `STOPLOG_PROGRAM` puts another build, such as a release, through these tests.
+    fn stoplog() -> PathBuf {
+        std::env::var_os("STOPLOG_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_stoplog").into()).into()
+    }
+
     fn site(place: &Place) -> Site {
-        Site::new(Path::new(STOPLOG), &place.path("")).unwrap()
+        Site::new(&stoplog(), &place.path("")).unwrap()
     }
 
     #[track_caller]
@@ -147,6 +151,11 @@ flowContents:
         [owner, (owner + 1) % 3, (owner + 2) % 3]
     }
 
+    fn remove(site: &Site, node: usize) {
+        let attempt = || site.command(node, &["cluster", "remove"]).output().unwrap();
+        eventually("it is removed", || attempt().status.success());
+    }
+
     /// Edits the flow on one node, and waits until all have it.
     fn import(site: &Site, node: usize, flow: &str) {
         let output = site.import(node, flow).output().unwrap();
@@ -180,6 +189,27 @@ flowContents:
             Vec::from_iter(words.skip(1).take(3)).join(" ")
         }));
         assert_eq!(steps, ["RECEIVE at Listen", "SEND at link", "RECEIVE at link"], "{tree}");
+    }
+
+    #[test]
+    fn an_offloaded_node_is_not_removed_while_a_batch_for_it_is_in_doubt() {
+        let place = Place::new();
+        let mut site = site(&place);
+        site.set("nifi.cluster.load.balance.comms.timeout=5 sec");
+        site.start_all(&flow(SINGLE_NODE, ""));
+        let [owner, sender, third] = single_node(&site);
+        site.hosts[owner].gate.set(Passage::LosesAnswersAfter(40_000));
+        feed(site.process(sender), "Listen", 1..2, 50_000, "");
+        eventually("the receiver commits", || own(&site, owner, "link") == [2, 0]);
+        site.hosts[owner].gate.set(Passage::Cut);
+        site.text(owner, &["cluster", "offload", "--patience", "2 min"], 0);
+        let refusal = site.text(owner, &["cluster", "remove"], 1);
+        assert!(refusal.contains("has yet to hear"), "{refusal}");
+
+        site.hosts[owner].gate.set(Passage::Open);
+        remove(&site, owner);
+        settled(&site, [sender, third], "link", 2);
+        assert_eq!(numbers(&site, sender, "link"), [0, 1]);
     }
 
     #[test]
@@ -263,6 +293,12 @@ flowContents:
             [&*waiting, "DISCONNECTED", "2 of 3 nodes"].iter().all(|it| status.contains(it)),
             "{status}"
         );
+        let alerts = get(&site, live[0], "/flow/alerts")["alerts"].take();
+        let is_about_it =
+            |it: &Value| it["kind"] == "node_disconnected" && it["subject"] == dead_id;
+        assert!(alerts.as_array().unwrap().iter().any(is_about_it), "{alerts}");
+        let partial = site.text(live[0], &["provenance", "export", "--to", "history"], 1);
+        assert!(partial.contains("is not running") && partial.contains("lacks"), "{partial}");
         let refusal = site.text(live[0], &["cluster", "offload", &dead_id], 1);
         assert!(refusal.contains("is not running"), "{refusal}");
         let mut alone =
@@ -319,7 +355,16 @@ flowContents:
             .status();
         let _small = Tmpfs(site.data(1));
         assert!(mount.unwrap().success());
-        site.start_all(&flow(SINGLE_NODE, ""));
+        let merging = "
+    - {name: Third, type: ListenHTTP, properties: {Listening Port: 0}}
+    - name: Merge
+      type: MergeContent
+      properties: {Minimum Number of Entries: 1000}
+      autoTerminatedRelationships: [merged, original, failure]
+  funnels:";
+        site.start_all(&(flow(SINGLE_NODE, "").replace("\n  funnels:", merging)
+            + "    - {name: binned, source: Third, destination: Merge, selectedRelationships: [success]}"));
+        feed(site.process(0), "Third", 0..20, 10, "");
         feed(site.process(0), "Listen", 0..50, 10, "");
         feed(site.process(0), "Side", 0..600, 10, &"padding ".repeat(500));
         (600..607).for_each(|n| feed(site.process(0), "Side", n..n + 1, 10 << 20, ""));
@@ -334,12 +379,15 @@ flowContents:
         let leaver = id(&site, 0);
         let done = site.text(1, &["cluster", "offload", &leaver, "--patience", "2 min"], 0);
         assert!(done.contains("holds nothing"), "{done}");
-        site.text(1, &["cluster", "remove", &leaver], 0);
+        remove(&site, 0);
         site.end(0, false);
         site.await_nodes(1, "two are left", |all| all.len() == 2);
         settled(&site, [1, 2], "link", 50);
         assert_eq!(numbers(&site, 1, "link"), Vec::from_iter(0..50));
         assert_eq!(numbers(&site, 1, "other"), Vec::from_iter(0..607));
+        let status = get(&site, 1, "/flowfile-queues");
+        let binned = status["queues"].as_array().unwrap().iter().find(|it| it["name"] == "binned");
+        assert_eq!(binned.unwrap()["count"], 20);
     }
 
     #[test]
@@ -413,6 +461,30 @@ flowContents:
         let running = format!("/controller/cluster/nodes/{}", id(&site, 1));
         assert_eq!(call(&site, 0, Method::DELETE, &running, Value::Null).0, 409);
 
+        // The command line gathers provenance, and names an event by its node.
+        let search = |options: &[&str]| {
+            let lines = site.text(1, &[&["provenance", "search", "--json"], options].concat(), 0);
+            Vec::from_iter(lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()))
+        };
+        let time = |event: &Value| event["eventTimestamp"].as_u64();
+        let events = search(&["--limit", "0"]);
+        assert_eq!(events.len(), 150 + 100 + 100);
+        let arrivals = search(&["--type", "RECEIVE", "--limit", "240", "--oldest-first"]);
+        assert_eq!((arrivals.len(), arrivals[0]["clusterNodeId"] == id(&site, 0)), (240, true));
+        assert!(arrivals.is_sorted_by_key(time));
+        let far = events.iter().find(|it| it["clusterNodeId"] == id(&site, 2)).unwrap();
+        let name = format!("{}@{}", far["eventId"], far["clusterNodeAddress"].as_str().unwrap());
+        assert!(site.text(1, &["provenance", "search", "--limit", "0"], 0).contains(&name));
+        let shown = site.text(0, &["provenance", "show", &name, "--json"], 0);
+        assert_eq!(serde_json::from_str::<Value>(&shown).unwrap(), *far);
+        let number = far["attributes"]["n"].as_str().unwrap().parse().unwrap();
+        assert_eq!(
+            site.output(0, &["provenance", "download", &name], 0),
+            Item::content(number, 10)
+        );
+        let export = site.text(2, &["provenance", "export", "--to", "history"], 0);
+        assert_eq!(export, "exported 351 events in 3 files\n");
+
         // What only another node holds keeps a connection from being removed.
         feed(site.process(2), "Side", 0..3, 10, "");
         place.write("empty.yaml", "flowContents: {}");
@@ -422,6 +494,13 @@ flowContents:
             request(&site, "/flowfile-queues/link/drop-requests", "dropRequest", Value::Null);
         assert_eq!([&dropped["droppedCount"], &dropped["currentCount"]], [150, 0]);
         assert!(site.text(1, &["status"], 0).contains("other"));
+        let drop = &search(&["--type", "DROP", "--uuid", far["flowFileUuid"].as_str().unwrap()])[0];
+        site.text(
+            0,
+            &["provenance", "replay", &format!("{}@{}", drop["eventId"], id(&site, 2))],
+            0,
+        );
+        settled(&site, [0, 1, 2], "link", 1);
     }
 
     #[test]
@@ -450,7 +529,7 @@ flowContents:
     #[test]
     fn each_kind_of_fault_leaves_every_acknowledged_flowfile_queued_once() {
         let place = Place::new();
-        let report = torture::run(Path::new(STOPLOG), &place.path(""), 7, 1, |_| {}).unwrap();
+        let report = torture::run(&stoplog(), &place.path(""), 7, 1, |_| {}).unwrap();
         assert!(report.acknowledged > 0);
     }
 }

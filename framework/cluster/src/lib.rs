@@ -46,8 +46,7 @@ impl Cluster {
     /// it knew, and joins when it can. Any other is refused.
     pub fn join(membership: Membership, api_port: u16) -> Result<Self, ClusterError> {
         let settings = membership.settings();
-        let secret = settings.cluster_secret.as_ref().map_or("", |secret| secret.expose());
-        let credential = Arc::new(Credential::derive(secret)?);
+        let credential = Arc::new(Credential::of(settings)?);
         let transport = Arc::new(Transport::listen(membership.clone(), Arc::clone(&credential))?);
         let own = Member {
             id: membership.id().to_owned(),

@@ -14,6 +14,7 @@ use stoplog_repository_wal::Position;
 use stoplog_swap::Charge;
 
 use super::seat::{own_key, recall_number};
+use super::transit::Load;
 use crate::connection::Connection;
 use crate::engine::Engine;
 use crate::repository::{Kept, StateKey, Transaction};
@@ -74,6 +75,7 @@ pub struct Delivery {
     key: StateKey,
     turn: u64,
     charge: Charge,
+    load: Load,
 }
 
 impl Delivery {
@@ -86,7 +88,8 @@ impl Delivery {
         let (turn, _) = turns.entry(key.clone()).or_default();
         *turn += 1;
         let (turn, charge) = (*turn, engine.repository.swap().charge());
-        Self { engine: Arc::clone(engine), offer, uri, key, turn, charge }
+        let load = engine.cluster.incoming.join(&engine.settings);
+        Self { engine: Arc::clone(engine), offer, uri, key, turn, charge, load }
     }
 
     /// The connection, if this node is to take FlowFiles for it with this much heap and content.
@@ -130,17 +133,19 @@ impl Delivery {
         })
     }
 
-    /// The most bytes that the FlowFiles of a batch can take without their content.
-    pub fn largest_heading(&self) -> u64 {
+    /// Charges the node's budget for a batch whose FlowFiles take these bytes without their
+    /// content, or says why it is not to be read.
+    pub fn expect(&mut self, heading: usize) -> Result<(), String> {
         // An attribute of one byte is stored in three.
-        3 * self.engine.size_limits.attributes + (2 << 20)
-    }
-
-    /// Charges the node's budget for a batch that is being read.
-    pub fn expect(&mut self, heap: usize) {
-        self.charge.set(heap);
+        if heading as u64 > 3 * self.engine.size_limits.attributes + (2 << 20) {
+            return Err(format!("a batch with {heading} bytes of attributes is over its limit"));
+        } else if !self.load.try_add(2 * heading) {
+            return Err("its memory is taken up by other batches".to_owned());
+        }
+        self.charge.set(2 * heading);
         // If swapping is failing, the batch is refused.
         let _ = self.engine.repository.swap().wait_for_room();
+        Ok(())
     }
 
     /// Stores a batch whose contents follow each other in `contents`, and commits it together with
@@ -151,12 +156,13 @@ impl Delivery {
         arrivals: Vec<Arrival>,
         contents: &mut dyn BufRead,
     ) -> Result<(), String> {
-        if last <= previous {
-            return Err("the batch would not raise the mark".to_owned());
-        }
-        let result = self.store(previous, &arrivals, contents);
+        let result = match last > previous {
+            true => self.store(previous, &arrivals, contents),
+            false => Err("the batch would not raise the mark".to_owned()),
+        };
         let result = result.and_then(|written| self.commit((previous, last), arrivals, written));
         self.charge.set(0);
+        self.load.clear();
         result
     }
 

@@ -12,6 +12,7 @@ use stoplog_provenance::EventType;
 use stoplog_swap::{Limit, Readiness, Taken};
 
 use super::moving::{Lot, Mover, give_back};
+use super::transit::Load;
 use super::{Grant, Offer};
 use crate::connection::{Connection, Lane, Partition, Spread, expire};
 use crate::engine::Engine;
@@ -51,11 +52,17 @@ pub struct Dispatch {
     /// The mark that the peer has once it has committed all that was sent.
     sent: u64,
     in_flight: VecDeque<Lot>,
+    load: Load,
     failure: Option<String>,
 }
 
 fn payload(lot: &Lot) -> u64 {
     lot.iter().map(|taken| taken.receipt.payload).sum()
+}
+
+/// With the copy that is encoded for sending.
+fn heap(lot: &Lot) -> usize {
+    2 * lot.iter().map(|taken| taken.item.0.heap_size()).sum::<usize>()
 }
 
 fn last_of(lot: &Lot) -> u64 {
@@ -70,7 +77,8 @@ impl Dispatch {
         (spread, lane): (Arc<Spread>, Arc<Lane>),
     ) -> Self {
         let (began, (grant, sent, in_flight, failure)) = (Instant::now(), Default::default());
-        Self { engine, connection, spread, lane, began, grant, sent, in_flight, failure }
+        let load = engine.cluster.outgoing.join(&engine.settings);
+        Self { engine, connection, spread, lane, began, grant, sent, in_flight, load, failure }
     }
 
     /// What the peer is to be told first.
@@ -233,11 +241,16 @@ impl Dispatch {
         if refusal.is_some() || self.failure.is_some() || count == 0 || bytes == 0 || is_late {
             return Ok(None);
         }
+        // Asked before reading too, so that links which must wait read nothing from disk.
+        if !self.reserve(0) {
+            return Ok(None);
+        }
         let mut lot = self.take(&self.lane.outbox, (count, bytes))?;
         if lot.is_empty() && self.stage((count, bytes))? {
             lot = self.take(&self.lane.outbox, (count, bytes))?;
         }
-        if lot.is_empty() {
+        if lot.is_empty() || !self.reserve(heap(&lot)) {
+            give_back(&self.lane.outbox, lot);
             return Ok(None);
         }
         let flowfiles = lot.iter().map(|taken| taken.item.0.clone()).collect();
@@ -247,6 +260,14 @@ impl Dispatch {
         let journal = self.engine.repository.journal();
         journal.sync_to(journal.position())?;
         Ok(Some(batch))
+    }
+
+    fn reserve(&mut self, heap: usize) -> bool {
+        let is_reserved = self.load.try_add(heap);
+        if !is_reserved && self.in_flight.is_empty() {
+            self.grant.refusal = Some("the sender's memory is taken up by other batches".into());
+        }
+        is_reserved
     }
 
     /// Hands a FlowFile's content to `write` piece by piece. `Ok(false)` means that it cannot be
@@ -286,6 +307,7 @@ impl Dispatch {
     /// Takes the peer's answer to the oldest of those, and says whether it has committed it.
     pub fn answered(&mut self, grant: Grant) -> Result<bool, NodeError> {
         let Some(lot) = self.in_flight.pop_front() else { return Ok(false) };
+        self.load.remove(heap(&lot));
         if grant.mark >= last_of(&lot) {
             let mut notes = self.lane.notes.lock();
             (notes.obstacle, notes.wanted) = (None, 0);

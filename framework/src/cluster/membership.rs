@@ -107,6 +107,11 @@ impl Membership {
         }
     }
 
+    /// A way to count a link's buffers against the node's memory budget.
+    pub fn charge(&self) -> stoplog_swap::Charge {
+        self.engine.repository.swap().charge()
+    }
+
     /// Opens the turn of the node with the id `sender`.
     pub fn accept(&self, sender: &str, offer: Offer) -> Delivery {
         Delivery::open(&self.engine, sender, offer)

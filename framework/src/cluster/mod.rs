@@ -9,6 +9,7 @@
 //! lost reply the sender knows which FlowFiles of the outbox the peer has, and that it will never
 //! commit the others.
 
+mod alerts;
 mod coordinator;
 mod delivery;
 mod dispatch;
@@ -20,6 +21,7 @@ mod primary;
 mod rebalance;
 mod roster;
 mod seat;
+mod transit;
 
 pub use coordinator::{ApiHandler, ClusterError, Condition, Coordinator, Fetched, Stamp};
 pub use delivery::{Arrival, Delivery, Grant, Offer};

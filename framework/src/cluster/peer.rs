@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -15,6 +15,8 @@ pub struct Peer {
     pub(crate) slot: u32,
     member: Mutex<Option<Member>>,
     is_available: AtomicBool,
+    /// Since when every link to it has failed, and why the last did.
+    fault: Mutex<Option<(Instant, String)>>,
     /// By the number of the connection.
     agenda: Mutex<BTreeMap<u32, Entry>>,
     changed: Condvar,
@@ -30,8 +32,8 @@ struct Entry {
 
 impl Peer {
     pub(super) fn new(id: String, slot: u32) -> Self {
-        let (member, is_available, agenda, changed) = Default::default();
-        Self { id, slot, member, is_available, agenda, changed }
+        let (member, is_available, fault, agenda, changed) = Default::default();
+        Self { id, slot, member, is_available, fault, agenda, changed }
     }
 
     /// Its id.
@@ -49,8 +51,22 @@ impl Peer {
     }
 
     pub(super) fn set_member(&self, member: Option<&Member>) {
-        self.is_available.store(member.is_some_and(Member::is_available), Relaxed);
+        let is_available = member.is_some_and(Member::is_available);
+        if self.is_available.swap(is_available, Relaxed) != is_available {
+            self.note_fault(None);
+        }
         *self.member.lock() = member.cloned();
+    }
+
+    /// Says why a link to it has failed, or that one has worked.
+    pub fn note_fault(&self, cause: Option<&str>) {
+        let mut fault = self.fault.lock();
+        let since = fault.take().map_or_else(Instant::now, |(since, _)| since);
+        *fault = cause.map(|cause| (since, cause.to_owned()));
+    }
+
+    pub(super) fn fault_since_longer_than(&self, time: Duration) -> Option<String> {
+        self.fault.lock().clone().filter(|(since, _)| since.elapsed() > time).map(|it| it.1)
     }
 
     #[inline]

@@ -10,6 +10,7 @@ use stoplog_repository_wal::Position;
 
 use super::delivery::Turns;
 use super::figures::Gathered;
+use super::transit::Transit;
 use super::{ApiHandler, ClusterError, Coordinator, Member, Peer, Rebalancing, Roster};
 use crate::connection::{Address, Connection, Lane, Partition, Rule, Spread, hash};
 use crate::engine::Engine;
@@ -44,6 +45,8 @@ pub(crate) struct Seat {
     /// Whether a commit has been synced since the node was opened, or since one last failed.
     pub(super) is_settled: AtomicBool,
     pub(super) turns: Turns,
+    pub(super) incoming: Transit,
+    pub(super) outgoing: Transit,
     /// Held while state is shared: the processors whose last commit is yet to be.
     pub(super) unshared: Mutex<BTreeSet<Arc<str>>>,
     pub(super) gathered: Mutex<Option<Gathered>>,

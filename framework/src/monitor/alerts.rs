@@ -39,6 +39,9 @@ pub enum AlertKind {
     LostFlowfiles,
     ProvenanceGap,
     ExportFailing,
+    NodeDisconnected,
+    NodeUnreachable,
+    ZookeeperLost,
 }
 
 /// Something that is wrong just now.
@@ -50,7 +53,7 @@ pub struct Alert {
     pub kind: AlertKind,
     /// How bad it is.
     pub severity: Severity,
-    /// A component's identifier, the names of repositories, or `node`.
+    /// A component's identifier, the names of repositories, another node's id, or `node`.
     pub subject: String,
     /// What the subject is called.
     pub subject_name: String,
@@ -72,7 +75,12 @@ pub struct Culprit {
 }
 
 impl Alert {
-    fn new(kind: AlertKind, severity: Severity, subject: (&str, &str), message: &str) -> Self {
+    pub(crate) fn new(
+        kind: AlertKind,
+        severity: Severity,
+        subject: (&str, &str),
+        message: &str,
+    ) -> Self {
         let (subject, subject_name) = (subject.0.to_owned(), subject.1.to_owned());
         let message = message.replace(char::is_control, " ");
         Self { kind, severity, subject, subject_name, cause: None, message }
@@ -100,6 +108,7 @@ impl NodeStatus {
     /// What is wrong, by the thresholds in these settings; the worst first.
     pub fn alerts(&self, settings: &Settings) -> Vec<Alert> {
         let mut alerts = self.node_alerts(settings);
+        alerts.extend_from_slice(&self.cluster_alerts);
         for (place, first) in self.repositories.iter().enumerate() {
             let beside = |other: &&RepositoryStatus| {
                 (other.volume, &other.problem) == (first.volume, &first.problem)

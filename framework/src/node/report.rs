@@ -90,6 +90,7 @@ impl Engine {
             export: measured.export.clone(),
             measured_ago: measured.taken.elapsed(),
             losses: [measured.lost, measured.lost_events],
+            cluster_alerts: self.cluster_alerts(),
         };
         status.swap.memory_used = repository.swap().memory_used();
         let (queues, connections) = (repository.queues(), self.connections.lock().clone());

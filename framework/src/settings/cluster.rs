@@ -13,8 +13,17 @@ impl Settings {
         host.map_or(self.api_host(), String::as_str).trim_matches(['[', ']'])
     }
 
+    /// What all nodes know. With key and trust stores, that is the key for sensitive values, which
+    /// NiFi's nodes must share too.
+    pub fn cluster_key(&self) -> Option<&str> {
+        let secret = self.cluster_secret.as_ref().map(|secret| secret.expose());
+        secret.or(self.sensitive_key.as_ref().map(|key| key.expose()))
+    }
+
     pub(super) fn cluster_problems(&self) -> impl Iterator<Item = SettingsError> {
-        let secret = self.cluster_secret.as_ref().map_or(0, |it| it.expose().chars().count());
+        let secret = self.cluster_secret.as_ref().map(|it| it.expose().chars().count());
+        let has_stores = (self.keystore.is_some() || self.certificate_file.is_some())
+            && (self.truststore.is_some() || self.trusted_certificates_file.is_some());
         let root = self.zookeeper_root.strip_prefix('/').map(|path| path.trim_end_matches('/'));
         let is_name = |name| !["", ".", ".."].contains(&name);
         let faults = [
@@ -24,10 +33,16 @@ impl Settings {
                 "a cluster's node needs the addresses of ZooKeeper, as host:port with commas between",
             ),
             (
-                secret < SHORTEST_SECRET,
+                secret.map_or(!has_stores, |length| length < SHORTEST_SECRET),
                 keys::CLUSTER_SECRET,
                 "a cluster's nodes need the same secret of at least 16 characters, such as \
-                 `openssl rand -hex 32` makes; NiFi's key and trust stores cannot stand in for it",
+                 `openssl rand -hex 32` makes, or else nifi.security.keystore and \
+                 nifi.security.truststore",
+            ),
+            (
+                has_stores && self.cluster_key().is_none(),
+                keys::SENSITIVE_KEY,
+                "a cluster's nodes need the same one, unless they have stoplog.cluster.secret",
             ),
             (
                 !root.is_some_and(|path| path.is_empty() || path.split('/').all(is_name)),

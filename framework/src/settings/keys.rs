@@ -33,6 +33,7 @@ pub(super) const NODE_ADDRESS: &str = "nifi.cluster.node.address";
 pub(super) const LINKS_PER_NODE: &str = "nifi.cluster.load.balance.connections.per.node";
 pub(super) const CLUSTER_TIMEOUT: &str = "nifi.cluster.load.balance.comms.timeout";
 pub(super) const CLUSTER_SECRET: &str = "stoplog.cluster.secret";
+pub(super) const SENSITIVE_KEY: &str = "nifi.sensitive.props.key";
 pub(super) const LEAVE: &str = "stoplog.cluster.leave";
 pub(super) const ZOOKEEPER: &str = "nifi.zookeeper.connect.string";
 pub(super) const ZOOKEEPER_ROOT: &str = "nifi.zookeeper.root.node";
@@ -138,7 +139,7 @@ settings! {
     "stoplog.alert.loss.time" => alert_loss_time: TimePeriod = TimePeriod::from_secs(3600),
 
     /// What sensitive values are encrypted with, of 12 characters or more; unset, a key that the node makes.
-    "nifi.sensitive.props.key" => sensitive_key: Option<SensitiveKey> = None,
+    SENSITIVE_KEY => sensitive_key: Option<SensitiveKey> = None,
     /// How they are encrypted; or `NIFI_ARGON2_AES_GCM_256`.
     "nifi.sensitive.props.algorithm" => sensitive_algorithm: SensitiveAlgorithm = SensitiveAlgorithm::Pbkdf2,
 
@@ -173,8 +174,16 @@ settings! {
 
     /// Whether the node is one of a [cluster](cluster.md).
     "nifi.cluster.is.node" => is_cluster_node: bool = false,
-    /// What all nodes of the cluster, and nobody else, know: 16 characters or more.
+    /// What all nodes of the cluster, and nobody else, know: 16 characters or more; unset, they use their key and trust stores.
     CLUSTER_SECRET => cluster_secret: Option<SecretSetting> = None,
+    /// The password of a JKS keystore's key, if it is not the keystore's.
+    "nifi.security.keyPasswd" => key_password: Option<SecretSetting> = None,
+    /// A PKCS12 or JKS file with the certificates by which a node without the secret trusts the others.
+    "nifi.security.truststore" => truststore: Option<PathBuf> = None,
+    /// Its password.
+    "nifi.security.truststorePasswd" => truststore_password: Option<SecretSetting> = None,
+    /// A PEM file with those certificates, in its place.
+    "nifi.security.truststore.certificate" => trusted_certificates_file: Option<PathBuf> = None,
     /// The host at which the other nodes reach this one, and on which it listens for them; unset, that of the API.
     NODE_ADDRESS => node_address: Option<String> = None,
     /// Takes the place of the node's address, if it is set.

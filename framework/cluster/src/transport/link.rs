@@ -11,12 +11,17 @@ use std::net::TcpStream;
 
 use serde::{Deserialize, Serialize};
 use stoplog_framework::cluster::{Grant, Offer};
+use stoplog_swap::Charge;
 
 use super::sockets::Registration;
 
 /// Nodes that differ in this exchange nothing.
 pub(super) const PROTOCOL: u32 = 1;
 const BLOCK: usize = 64 << 10;
+/// What the node's budget is charged for a link: its own buffers, those of TLS, and its thread.
+const LINK_HEAP: usize = 6 * BLOCK;
+/// And what for zstd's two contexts, once they are needed.
+const ZSTD_HEAP: [usize; 2] = [6 * BLOCK, 2 * BLOCK];
 
 const MESSAGE: u8 = 0;
 const PLAIN: u8 = 1;
@@ -33,10 +38,11 @@ pub(super) enum Message {
         to: String,
     },
     Offer(Offer),
-    /// Two sections follow: the FlowFiles, and their contents.
+    /// Two sections follow: the FlowFiles, in `heading` bytes, and their contents.
     Batch {
         previous: u64,
         last: u64,
+        heading: usize,
     },
     Grant(Grant),
     /// A section follows, and one comes back.
@@ -84,6 +90,7 @@ pub(super) struct Link {
     block: Vec<u8>,
     packer: Option<zstd::bulk::Compressor<'static>>,
     unpacker: Option<zstd::bulk::Decompressor<'static>>,
+    charge: Charge,
     _registration: Registration,
 }
 
@@ -98,9 +105,14 @@ fn put_frame(frames: &mut Vec<u8>, kind: u8, payload: &[u8]) {
 }
 
 impl Link {
-    pub(super) fn new(stream: impl Stream + 'static, _registration: Registration) -> Self {
+    pub(super) fn new(
+        stream: impl Stream + 'static,
+        _registration: Registration,
+        mut charge: Charge,
+    ) -> Self {
+        charge.set(LINK_HEAP);
         let (frames, block, packer, unpacker) = Default::default();
-        Self { stream: Box::new(stream), frames, block, packer, unpacker, _registration }
+        Self { stream: Box::new(stream), frames, block, packer, unpacker, charge, _registration }
     }
 
     /// It goes out with the next [`flush`](Self::flush), if not before.
@@ -130,7 +142,10 @@ impl Link {
         let packed = match (&mut self.packer, pack) {
             (_, false) => None,
             (Some(packer), _) => Some(packer.compress(&self.block)?),
-            (none, _) => Some(none.insert(zstd::bulk::Compressor::new(1)?).compress(&self.block)?),
+            (none, _) => {
+                self.charge.set(self.charge.bytes() + ZSTD_HEAP[0]);
+                Some(none.insert(zstd::bulk::Compressor::new(1)?).compress(&self.block)?)
+            }
         };
         match packed.filter(|packed| packed.len() < self.block.len()) {
             Some(packed) => put_frame(&mut self.frames, PACKED, &packed),
@@ -176,7 +191,10 @@ impl Link {
         if kind == PACKED {
             let unpacker = match &mut self.unpacker {
                 Some(unpacker) => unpacker,
-                none => none.insert(zstd::bulk::Decompressor::new()?),
+                none => {
+                    self.charge.set(self.charge.bytes() + ZSTD_HEAP[1]);
+                    none.insert(zstd::bulk::Decompressor::new()?)
+                }
             };
             self.block = unpacker.decompress(&self.block, BLOCK)?;
         }

@@ -15,10 +15,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
-use rustls::{ClientConnection, StreamOwned};
+use rustls::{CertificateError, ClientConnection, StreamOwned};
 use stoplog_framework::cluster::{ClusterError, Member, Membership};
 
 use crate::Credential;
+use crate::credential::BINDING;
 use link::{Link, Message, PROTOCOL, Section, Socket};
 use sockets::Sockets;
 
@@ -127,9 +128,13 @@ impl Drop for Transport {
 /// Puts an error of a link in an operator's words.
 fn explain(error: io::Error) -> io::Error {
     use io::ErrorKind::*;
+    use rustls::Error::{AlertReceived, InvalidCertificate};
     let tls = error.get_ref().and_then(|inner| inner.downcast_ref());
     let words = match (error.kind(), tls) {
-        (_, Some(rustls::Error::InvalidCertificate(_))) => "it has another stoplog.cluster.secret",
+        (_, Some(InvalidCertificate(CertificateError::ApplicationVerificationFailure))) => {
+            "it has another stoplog.cluster.secret"
+        }
+        (_, Some(AlertReceived(_))) => "it does not accept this node's certificate or secret",
         (WouldBlock | TimedOut, _) => "it does not answer in time",
         (UnexpectedEof | ConnectionReset | BrokenPipe, _) => "the link was broken off",
         _ => return error,
@@ -152,12 +157,16 @@ impl Shared {
         let stream = stream?;
         prepare(&stream, patience)?;
         let registration = self.sockets.add(&stream, false)?;
-        // The key says who it is, so the name is never looked at.
-        let name = ServerName::from(stream.peer_addr()?.ip());
+        let address = ServerName::from(stream.peer_addr()?.ip());
+        let name = ServerName::try_from(member.host.clone()).unwrap_or(address);
         let tls = ClientConnection::new(Arc::clone(&self.credential.client), name);
         let (mut tls, mut socket) = (tls.map_err(io::Error::other)?, Socket::new(stream));
         tls.complete_io(&mut socket)?;
-        let mut link = Link::new(StreamOwned::new(tls, socket), registration);
+        let binding =
+            tls.export_keying_material([0; 32], BINDING, None).map_err(io::Error::other)?;
+        let mut stream = StreamOwned::new(tls, socket);
+        self.credential.exchange_proofs(&mut stream, binding, true)?;
+        let mut link = Link::new(stream, registration, self.membership.charge());
         let (from, to) = (self.membership.id().to_owned(), member.id.clone());
         link.put_message(&Message::Hello { protocol: PROTOCOL, from, to })?;
         Ok(link)

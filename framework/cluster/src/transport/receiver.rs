@@ -1,6 +1,6 @@
 //! Taking FlowFiles and calls from other nodes.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -14,6 +14,7 @@ use stoplog_framework::cluster::{Arrival, Delivery};
 use super::link::{Link, Message, PROTOCOL, Section, Socket, malformed};
 use super::sockets::Registration;
 use super::{IDLE, Shared, explain, prepare};
+use crate::credential::BINDING;
 
 /// After a failure to accept, such as for lack of descriptors.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -41,8 +42,12 @@ impl Shared {
         let tls = ServerConnection::new(Arc::clone(&self.credential.server));
         let (mut tls, mut socket) = (tls.map_err(io::Error::other)?, Socket::new(stream));
         tls.complete_io(&mut socket)?;
+        let binding =
+            tls.export_keying_material([0; 32], BINDING, None).map_err(io::Error::other)?;
+        let mut stream = StreamOwned::new(tls, socket);
+        self.credential.exchange_proofs(&mut stream, binding, false)?;
         registration.note_credential();
-        let mut link = Link::new(StreamOwned::new(tls, socket), registration);
+        let mut link = Link::new(stream, registration, self.membership.charge());
         let result = self.converse(&mut link);
         if let Err(error) = &result {
             link.break_off(&error.to_string());
@@ -67,8 +72,8 @@ impl Shared {
                 (Message::Offer(offer), turn) => {
                     turn.insert(self.membership.accept(&from, offer)).grant(None)
                 }
-                (Message::Batch { previous, last }, Some(delivery)) => {
-                    let refusal = receive(link, delivery, (previous, last))?;
+                (Message::Batch { previous, last, heading }, Some(delivery)) => {
+                    let refusal = receive(link, delivery, (previous, last), heading)?;
                     delivery.grant(refusal)
                 }
                 (Message::Call, _) => return self.answer(link),
@@ -93,9 +98,15 @@ fn receive(
     link: &mut Link,
     delivery: &mut Delivery,
     marks: (u64, u64),
+    len: usize,
 ) -> io::Result<Option<String>> {
-    let heading = Section::new(&mut *link).read_whole(delivery.largest_heading())?;
-    delivery.expect(2 * heading.len());
+    if let Err(refusal) = delivery.expect(len) {
+        Section::new(&mut *link).finish()?;
+        return Section::new(link).finish().map(|()| Some(refusal));
+    }
+    let (mut heading, mut section) = (vec![0; len], Section::new(&mut *link));
+    section.read_exact(&mut heading)?;
+    section.finish()?;
     let arrivals = decode(&heading).map_err(malformed)?;
     drop(heading);
     let mut contents = Section::new(link);

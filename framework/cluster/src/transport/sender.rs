@@ -26,12 +26,16 @@ impl Shared {
             };
             let open = link.take().map_or_else(|| self.connect(&member, self.timeout), Ok);
             match open.and_then(|mut open| take_turn(&mut open, &mut dispatch).map(|()| open)) {
-                Ok(open) => (link, complaint) = (Some(open), None),
+                Ok(open) => {
+                    peer.note_fault(None);
+                    (link, complaint) = (Some(open), None);
+                }
                 Err(error) => {
                     let cause = explain(error).to_string();
                     if complaint.as_ref() != Some(&cause) && !stop.load(SeqCst) {
                         tracing::warn!("cannot send to node {}: {cause}", member.name());
                     }
+                    peer.note_fault(Some(&cause));
                     dispatch.fail(complaint.insert(cause).clone());
                 }
             }
@@ -72,15 +76,16 @@ fn send(link: &mut Link, dispatch: &mut Dispatch, batch: &Batch) -> io::Result<(
         CompressAttributesOnly => (true, false),
         CompressAttributesAndContent => (true, true),
     };
-    link.put_message(&Message::Batch { previous: batch.previous, last: batch.last })?;
-    let mut record = Vec::new();
+    let mut heading = Vec::new();
     for it in &batch.flowfiles {
-        record.clear();
         let numbers = [it.entry_date, it.lineage_start_date, it.lineage_start_index, it.size()];
-        numbers.into_iter().for_each(|number| record.put_varint(number));
-        it.attributes.encode(&mut record);
-        link.put(&record, packs_attributes)?;
+        numbers.into_iter().for_each(|number| heading.put_varint(number));
+        it.attributes.encode(&mut heading);
     }
+    let Batch { previous, last, .. } = *batch;
+    link.put_message(&Message::Batch { previous, last, heading: heading.len() })?;
+    link.put(&heading, packs_attributes)?;
+    drop(heading);
     link.end_section(packs_attributes)?;
     for flowfile in &batch.flowfiles {
         if !dispatch.stream(flowfile, |bytes| link.put(bytes, packs_content))? {

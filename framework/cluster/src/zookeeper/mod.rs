@@ -58,7 +58,8 @@ fn failure(error: Error) -> ClusterError {
     match error {
         Error::NoAuth | Error::AuthFailed => ClusterError::Refused(
             "ZooKeeper refuses this node: its stoplog.cluster.secret is not that of the cluster \
-             at nifi.zookeeper.root.node, or that path is closed to it"
+             at nifi.zookeeper.root.node (with key and trust stores, its nifi.sensitive.props.key), \
+             or that path is closed to it"
                 .to_owned(),
         ),
         Error::Unimplemented => {

@@ -118,6 +118,30 @@ fn a_batch_is_refused_if_the_one_before_it_is_missing() {
 }
 
 #[test]
+fn batches_under_way_keep_to_their_part_of_the_budget_on_both_ends() {
+    let trio = Trio::new(ROUND_ROBIN, false, |_, rig| {
+        rig.set("stoplog.memory.budget", "16 MB");
+        rig.set("stoplog.flowfile.max.attributes.size", "2 MB");
+    });
+    trio.rigs[0].feed("In", (0..3).map(|number| Item::new(number).padded(1_200_000)));
+    let [(mut first, mut delivery), (mut second, _)] =
+        [1, 2].map(|it| open_turn(&trio, 0, it).unwrap());
+    let parcel = Parcel::pack(&mut first).unwrap();
+    assert!(Parcel::pack(&mut second).is_none());
+    drop(second);
+    assert!(trio.obstacles(0).contains("the sender's memory is taken up"));
+
+    let mut rival = trio.membership(1).accept(&trio.members[2].id, first.offer());
+    delivery.expect(1_200_000).unwrap();
+    assert!(rival.expect(100).unwrap_err().contains("memory is taken up"));
+    assert!(first.answered(parcel.exchange(&mut delivery)).unwrap());
+    assert!(rival.expect(60 << 20).unwrap_err().contains("over its limit"));
+    rival.expect(100).unwrap();
+    drop(first);
+    assert_eq!(sorted(&finish(&trio)), [0, 1, 2]);
+}
+
+#[test]
 fn what_is_in_doubt_for_a_removed_node_goes_to_the_others() {
     let mut trio = fed_trio();
     let (mut dispatch, _) = open_turn(&trio, 0, 2).unwrap();

@@ -3,5 +3,6 @@
 
 mod coordination;
 mod handover;
+mod stores;
 mod transfer;
 mod trio;

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stoplog_cluster::{Credential, Transport};
-use stoplog_framework::cluster::{Member, Standing};
+use stoplog_framework::AlertKind::{NodeDisconnected, NodeUnreachable, ZookeeperLost};
+use stoplog_framework::Severity::{Critical, Warning};
+use stoplog_framework::cluster::{Member, Roster, Standing};
 use stoplog_framework::{Edit, Node};
 use stoplog_scenarios::cluster::Passage;
-use stoplog_scenarios::{Item, eventually, take_some};
+use stoplog_scenarios::{Item, Rig, eventually, take_some};
 use stoplog_storage::sim::Survival;
 
 use crate::trio::{BY_KEY, ROUND_ROBIN, SINGLE_NODE, Trio, flow, held, sorted};
@@ -249,6 +251,48 @@ fn k5_an_offload_rolls_sessions_back_keeps_to_a_peers_disk_and_names_what_blocks
     assert_eq!(sorted(&trio.settled("link")[1..]), Vec::from_iter(0..700));
     assert_eq!(trio.rigs[1].disk.no_space_count(), 0);
     trio.rigs[0].assert_back_at_baseline();
+}
+
+#[test]
+fn an_open_link_counts_against_the_budget_of_both_its_ends() {
+    let trio = Trio::new(ROUND_ROBIN, true, |_, _| {});
+    let used = |node: usize| trio.rigs[node].node().glance().swap.memory_used;
+    assert!(used(1) < 100_000);
+    trio.rigs[0].feed("In", (0..3).map(Item::new));
+    eventually("the links are charged", || used(0) > 700_000 && used(1) > 350_000);
+    trio.gates.iter().for_each(|gate| gate.set(Passage::Cut));
+    eventually("a closed one is not", || used(1) < 100_000);
+}
+
+#[test]
+fn a_node_that_is_cut_off_or_dead_and_a_lost_zookeeper_raise_alerts_while_they_last() {
+    let impatient = |_, rig: &mut Rig| rig.set("nifi.zookeeper.session.timeout", "1 sec");
+    let mut trio = Trio::new(ROUND_ROBIN, true, impatient);
+    let alerts = |trio: &Trio| {
+        let (node, kinds) =
+            (trio.rigs[0].node(), [NodeUnreachable, NodeDisconnected, ZookeeperLost]);
+        let all = node.glance().alerts(node.settings()).into_iter();
+        let own = all.filter(|alert| kinds.contains(&alert.kind));
+        Vec::from_iter(own.map(|it| (it.kind, it.severity, it.subject_name)))
+    };
+    let about = |kind, severity, node: usize| (kind, severity, format!("127.0.0.1:{node}"));
+    assert_eq!(alerts(&trio), []);
+    trio.gates[1].set(Passage::Cut);
+    trio.rigs[0].feed("In", (0..3).map(Item::new));
+    eventually("it is raised", || alerts(&trio) == [about(NodeUnreachable, Critical, 1)]);
+    trio.gates[1].set(Passage::Open);
+    eventually("it is over", || alerts(&trio).is_empty());
+
+    (trio.members[1].is_live, trio.members[2].standing) = (false, Standing::Disconnected);
+    trio.announce();
+    let both = [about(NodeDisconnected, Critical, 1), about(NodeDisconnected, Warning, 2)];
+    assert_eq!(alerts(&trio), both);
+    (trio.members[1].standing, trio.members[2].standing) =
+        (Standing::Offloaded, Standing::Connected);
+    trio.membership(0)
+        .set_roster(Roster { members: trio.members.clone(), ..Roster::default() })
+        .unwrap();
+    assert_eq!(alerts(&trio), [(ZookeeperLost, Critical, "node".to_owned())]);
 }
 
 #[test]

@@ -158,7 +158,11 @@ impl Trio {
         self.tell(node);
         self.rigs[node].node().resume();
         if self.has_links {
-            let transport = Transport::listen(membership, Arc::clone(&CREDENTIAL)).unwrap();
+            let credential = match membership.settings().cluster_secret {
+                Some(_) => Arc::clone(&CREDENTIAL),
+                None => Arc::new(Credential::of(membership.settings()).unwrap()),
+            };
+            let transport = Transport::listen(membership, credential).unwrap();
             self.gates[node].lead_to(Some(transport.port()));
             self.transports[node].insert(transport).start_senders();
         }
