@@ -13,6 +13,7 @@ impl<'t> Cursor<'t> {
         Self { text, offset: 0 }
     }
 
+    #[inline]
     pub(crate) fn rest(&self) -> &'t str {
         &self.text[self.offset..]
     }
@@ -26,8 +27,9 @@ impl<'t> Cursor<'t> {
     }
 
     /// Steps over `token` if it comes next.
+    #[inline]
     pub(crate) fn eat(&mut self, token: &str) -> bool {
-        let found = self.rest().starts_with(token);
+        let found = self.text.as_bytes()[self.offset..].starts_with(token.as_bytes());
         self.offset += if found { token.len() } else { 0 };
         found
     }
@@ -38,10 +40,13 @@ impl<'t> Cursor<'t> {
         found
     }
 
+    #[inline]
     pub(crate) fn skip_space(&mut self) {
-        self.offset = self.text.len() - self.rest().trim_ascii_start().len();
+        self.offset =
+            self.text.len() - self.text.as_bytes()[self.offset..].trim_ascii_start().len();
     }
 
+    #[inline]
     pub(crate) fn eat_after_space(&mut self, token: &str) -> bool {
         self.skip_space();
         self.eat(token)
@@ -65,15 +70,16 @@ impl<'t> Cursor<'t> {
         Some(taken)
     }
 
-    /// Takes a quoted string that may hold backslash escapes, and returns its inside as written.
+    /// Takes a string in ASCII quotes, with any backslash escapes, and returns its inside as written.
     pub(crate) fn take_quoted(&mut self) -> Option<&'t str> {
         let quote = self.next()?;
         let mut escaped = false;
-        let inside = self.take_while(|next| {
-            let ends = next == quote && !escaped;
-            escaped = next == '\\' && !escaped;
-            !ends
+        let length = self.rest().bytes().position(|next| {
+            let ends = char::from(next) == quote && !escaped;
+            escaped = next == b'\\' && !escaped;
+            ends
         });
+        let inside = self.take(length.unwrap_or(self.rest().len()));
         self.next().map(|_| inside)
     }
 

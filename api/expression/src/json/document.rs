@@ -231,6 +231,7 @@ pub(super) fn read<'a, const EXACT: bool>(
 }
 
 /// Steps to the next entry of a list, or over its end.
+#[inline]
 pub(super) fn has_next(cursor: &mut Cursor<'_>, end: &str, is_first: bool) -> Option<bool> {
     if cursor.eat_after_space(end) {
         Some(false)
@@ -242,11 +243,13 @@ pub(super) fn has_next(cursor: &mut Cursor<'_>, end: &str, is_first: bool) -> Op
 pub(super) fn read_string<'a>(cursor: &mut Cursor<'a>) -> Option<Cow<'a, str>> {
     cursor.skip_space();
     cursor.peek().filter(|next| matches!(next, '"' | '\''))?;
-    cursor.take_quoted().map(unescape_json)
+    let inside = cursor.take_quoted()?;
+    Some(if inside.as_bytes().contains(&b'\\') { unescape_json(inside) } else { inside.into() })
 }
 
 pub(super) fn read_word<'a, const EXACT: bool>(cursor: &mut Cursor<'a>) -> Option<Json<'a>> {
-    let word = cursor.take_while(|next| next.is_ascii_alphanumeric() || "+-.".contains(next));
+    let word =
+        cursor.take_while(|next| next.is_ascii_alphanumeric() || matches!(next, '+' | '-' | '.'));
     let digits = word.strip_prefix('-').unwrap_or(word);
     match word {
         "null" => Some(Json::Null),
