@@ -48,9 +48,11 @@ impl Schedule {
 
     pub(crate) fn parse(strategy: SchedulingStrategy, period: &str) -> Result<Self, ScheduleError> {
         Ok(match strategy {
-            SchedulingStrategy::TimerDriven => {
-                Self::Timer(period.parse::<TimePeriod>()?.duration())
-            }
+            SchedulingStrategy::TimerDriven => Self::Timer(match period.parse::<TimePeriod>() {
+                // Flows say "once" with a pause such as `365000 days`.
+                Err(cause) if cause.is_too_large() => TimePeriod::from_secs(u64::MAX).duration(),
+                period => period?.duration(),
+            }),
             SchedulingStrategy::EventDriven => Self::Timer(Duration::ZERO),
             SchedulingStrategy::CronDriven => Self::Cron(period.parse()?),
         })

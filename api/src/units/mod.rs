@@ -16,6 +16,13 @@ pub struct UnitError {
     cause: Cause,
 }
 
+impl UnitError {
+    /// Whether the text is well formed, and only stands for more than the type can hold.
+    pub fn is_too_large(&self) -> bool {
+        self.cause == Cause::TooLarge
+    }
+}
+
 /// The words that errors use for one kind of quantity.
 #[derive(Debug, PartialEq, Eq)]
 struct Measure {

@@ -29,6 +29,17 @@ fn a_timer_is_a_pause() {
 }
 
 #[test]
+fn a_pause_of_a_thousand_years_means_once() {
+    let schedule = |period: &str| {
+        Schedule::of(&VersionedProcessor { scheduling_period: period.into(), ..Default::default() })
+    };
+    let next =
+        schedule("365000 days").unwrap().next_after(&in_central_europe("2026-01-01T10:00:00"));
+    assert!(next.unwrap().year() > 2500);
+    assert!(schedule("365000 dais").is_err());
+}
+
+#[test]
 fn cron_is_read_as_nifi_reads_it() {
     let thursday = in_central_europe("2026-01-01T10:00:00.5");
     for (expression, next) in [
