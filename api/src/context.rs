@@ -196,6 +196,12 @@ pub trait ProcessContext: ComponentContext {
     /// Whether another component feeds the processor. Even then, a trigger may find no FlowFile.
     fn is_fed(&self) -> bool;
 
+    /// Logs a message that is the processor's work. Unlike [`log`](ComponentContext::log), it
+    /// leaves none out when there are many.
+    fn log_every(&self, level: LogLevel, message: &dyn Display) {
+        self.log(level, message);
+    }
+
     /// Has the processor left alone for its yield duration.
     fn yield_now(&self);
 
@@ -205,6 +211,10 @@ pub trait ProcessContext: ComponentContext {
     /// Has the processor triggered at this time even if it has no input. Any trigger clears the
     /// request, and the node is not idle while one stands.
     fn wake_at(&self, time: Millis);
+
+    /// Says that this trigger leaves a run unfinished. The next then follows as soon as there is
+    /// room, without waiting for the schedule.
+    fn carry_on(&self) {}
 
     /// The node's budget for metadata and state, in bytes, by which a processor sizes its state.
     fn memory_budget(&self) -> u64;

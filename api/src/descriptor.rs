@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{ComponentContext, ProcessContext, ProcessError, Processor, Service};
+use crate::{ComponentContext, JointCheck, ProcessContext, ProcessError, Processor, Service};
 
 /// What a property's value must be. A value that holds an expression is judged when it is used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,6 +59,8 @@ pub struct PropertyDescriptor {
     pub sensitive: bool,
     /// Judges a value that holds no expression, when the flow is validated.
     pub check: Option<ValueCheck>,
+    /// Judges it together with the others, once each is valid by itself.
+    pub joint_check: Option<JointCheck>,
 }
 
 impl PropertyDescriptor {
@@ -74,6 +76,7 @@ impl PropertyDescriptor {
             expressions: false,
             sensitive: false,
             check: None,
+            joint_check: None,
         }
     }
 
@@ -107,6 +110,11 @@ impl PropertyDescriptor {
         Self { check: Some(check), ..self }
     }
 
+    /// Sets [`joint_check`](Self::joint_check).
+    pub const fn checked_with(self, check: JointCheck) -> Self {
+        Self { joint_check: Some(check), ..self }
+    }
+
     /// Whether a flow may use `name` for this property.
     pub fn is_named(&self, name: &str) -> bool {
         self.name == name || self.former_names.contains(&name)
@@ -124,6 +132,8 @@ pub struct DynamicProperties {
     pub expressions: bool,
     /// See [`PropertyDescriptor::check`].
     pub check: Option<ValueCheck>,
+    /// See [`PropertyDescriptor::joint_check`].
+    pub joint_check: Option<JointCheck>,
     /// For a type that takes more of them, with conditions, from NiFi's advanced editor.
     pub rules: Option<RulesReader>,
 }
@@ -131,7 +141,14 @@ pub struct DynamicProperties {
 impl DynamicProperties {
     /// Properties that may hold expressions and cannot be sensitive.
     pub const fn new(description: &'static str) -> Self {
-        Self { description, may_be_sensitive: false, expressions: true, check: None, rules: None }
+        Self {
+            description,
+            may_be_sensitive: false,
+            expressions: true,
+            check: None,
+            joint_check: None,
+            rules: None,
+        }
     }
 
     /// Properties in a language of their own, which `check` judges, and without expressions.
@@ -157,6 +174,7 @@ impl Properties {
             sensitive: it.may_be_sensitive,
             expressions: it.expressions,
             check: it.check,
+            joint_check: it.joint_check,
             ..PropertyDescriptor::new("", PropertyKind::Text, it.description)
         }
     }

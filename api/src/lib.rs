@@ -13,6 +13,7 @@
 
 mod attributes;
 pub mod codec;
+mod configuration;
 mod context;
 mod descriptor;
 mod error;
@@ -26,6 +27,7 @@ mod text;
 mod units;
 
 pub use attributes::Attributes;
+pub use configuration::{Configuration, JointCheck};
 pub use context::{
     ComponentContext, LogLevel, Lookup, ProcessContext, Processor, PropertyValue, Service,
     ServiceHandle, Subject, ValuePart,

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use stoplog_api::{
-    ComponentContext, LogLevel, Millis, ProcessContext, ProcessError, ProcessSession, Properties,
-    PropertyDescriptor, PropertyKind, PropertyValue, ServiceHandle, SizeLimits,
+    ComponentContext, Configuration, LogLevel, Millis, ProcessContext, ProcessError,
+    ProcessSession, Properties, PropertyDescriptor, PropertyKind, PropertyValue, ServiceHandle,
+    SizeLimits,
 };
 use stoplog_expression::Template;
 
@@ -81,6 +82,13 @@ impl Context {
                 return Err(ProcessError::property(name, "the processor has no such property"));
             }
             dynamic.push(((*name).to_owned(), compile(name, &properties.added(), text)?));
+        }
+        let is_given =
+            |name| given.iter().any(|set| properties.find(set.0).is_some_and(|it| it.name == name));
+        let set = declared.iter().filter(|(name, _)| is_given(name)).chain(&dynamic);
+        let set = Vec::from_iter(set.map(|(name, value)| (name.as_str(), value.constant())));
+        if let Some((name, reason)) = Configuration::new(properties, &set).faults().next() {
+            return Err(ProcessError::property(name, reason));
         }
         let mut rules = None;
         if let Some(data) = &setup.annotation_data
@@ -159,6 +167,10 @@ impl ProcessContext for Context {
     fn wake_at(&self, time: Millis) {
         let alarm = &mut self.node.lock().observed.alarm;
         *alarm = Some(alarm.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    fn carry_on(&self) {
+        self.node.lock().observed.is_unfinished = true;
     }
 
     fn memory_budget(&self) -> u64 {

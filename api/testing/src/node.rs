@@ -58,6 +58,8 @@ pub struct Observed {
     pub yields: Vec<Option<Duration>>,
     /// When it has asked to be woken, since the start of its last trigger.
     pub alarm: Option<Millis>,
+    /// Whether the last trigger asked for another without waiting for the schedule.
+    pub is_unfinished: bool,
     /// How many FlowFiles each commit held, leaving out those with none.
     pub commits: Vec<usize>,
     /// The bytes of content that it wrote, whether or not they were kept.

@@ -82,7 +82,10 @@ impl TestRunner {
         if self.descriptor.activation == Activation::Listen {
             return Err(ProcessError::Misuse("a listener is never triggered".to_owned()));
         }
-        self.context.node.lock().observed.alarm = None;
+        {
+            let observed = &mut self.context.node.lock().observed;
+            (observed.alarm, observed.is_unfinished) = (None, false);
+        }
         let mut session = self.context.new_session();
         processor.on_trigger(&mut *session)?;
         session.commit()
@@ -101,6 +104,15 @@ impl TestRunner {
                 return Ok(());
             }
         }
+    }
+
+    /// Triggers the processor as one time of a slow schedule does: until its run is finished.
+    pub fn run_once(&self) -> Result<(), ProcessError> {
+        self.trigger()?;
+        while self.context.node.lock().observed.is_unfinished {
+            self.trigger()?;
+        }
+        Ok(())
     }
 
     /// Removes and returns what has been committed to a relationship, in order.

@@ -202,6 +202,14 @@ impl ProcessContext for RunContext {
         self.run.wake();
     }
 
+    fn log_every(&self, level: LogLevel, message: &dyn Display) {
+        self.configuration.log(level, message);
+    }
+
+    fn carry_on(&self) {
+        self.run.control.lock().carries_on = true;
+    }
+
     fn memory_budget(&self) -> u64 {
         self.run.engine.settings.memory_budget.bytes()
     }

@@ -77,6 +77,8 @@ struct Control {
     rests_until: Option<Instant>,
     /// The next time of its CRON schedule.
     fires_at: Option<Millis>,
+    /// Whether its last trigger left a run unfinished, so that the schedule does not hold it back.
+    carries_on: bool,
     /// Whether its last trigger found nothing to do; `None` before the first.
     ran_dry: Option<bool>,
     /// Whether that trigger failed before it came to any FlowFile.

@@ -19,6 +19,8 @@ use crate::{Figure, clock};
 
 /// The longest pause between attempts to start.
 const START_RETRY: Duration = Duration::from_secs(5);
+/// A longer pause is how a flow says that a source runs once, after which it has nothing more.
+const FOR_EVER: Duration = Duration::from_hours(24 * 365);
 
 impl Task for Run {
     fn run(self: Arc<Self>, handle: &TaskHandle) -> Next {
@@ -34,11 +36,12 @@ impl Task for Run {
             Phase::Starting => Next::Sleep(None),
             Phase::Running if self.config.activation == Activation::Listen => Next::Sleep(None),
             Phase::Running => {
-                if let Err(next) = self.await_cron(&mut control) {
+                let carries_on = control.carries_on;
+                if !carries_on && let Err(next) = self.await_cron(&mut control) {
                     return next;
                 }
                 drop(control);
-                self.trigger_if_ready(handle)
+                self.trigger_if_ready(handle, carries_on)
             }
         }
     }
@@ -121,11 +124,13 @@ impl Run {
         }
     }
 
-    fn trigger_if_ready(self: &Arc<Self>, handle: &TaskHandle) -> Next {
+    fn trigger_if_ready(self: &Arc<Self>, handle: &TaskHandle, carries_on: bool) -> Next {
         let wiring = self.wiring();
         let mut intake = match self.readiness(&wiring) {
             Ok(intake) => intake,
-            Err(_) if matches!(self.config.schedule, Schedule::Cron(_)) => return Next::Again,
+            Err(_) if !carries_on && matches!(self.config.schedule, Schedule::Cron(_)) => {
+                return Next::Again;
+            }
             Err(wait) if self.config.once && !matches!(wait, Wait::Sorting) => {
                 self.stop();
                 return Next::Again;
@@ -148,6 +153,8 @@ impl Run {
         };
         // Another task may join this one, if it is still at work after the period.
         control.rest_for(period);
+        control.carries_on = false;
+        let scheduled = control.rests_until;
         let outcome = self.call(&mut control, || {
             if self.config.tasks > 1 {
                 handle.wake();
@@ -157,12 +164,17 @@ impl Run {
             (handled, succeeded, handled == 0 && self.readiness(&wiring).is_ok())
         });
         let (handled, succeeded, is_bored) = outcome.unwrap_or((0, false, true));
-        control.ran_dry = Some(handled == 0);
+        control.ran_dry = Some(handled == 0 || period > FOR_EVER && !control.carries_on);
         control.failed_dry = handled == 0 && !succeeded;
         if succeeded {
             control.suspects -= usize::from(intake.allowance.is_some() && control.suspects > 0);
         }
-        control.rest_for(period);
+        control.carries_on &= succeeded;
+        if !control.carries_on {
+            control.rest_for(period);
+        } else if control.rests_until == scheduled {
+            control.rests_until = None;
+        }
         if is_bored {
             control.rest_for(self.engine.settings.bored_yield.duration());
         }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use stoplog_api::flow::Component;
-use stoplog_api::{DataSize, PropertyDescriptor, PropertyKind, TimePeriod};
+use stoplog_api::{Configuration, DataSize, PropertyDescriptor, PropertyKind, TimePeriod};
 use stoplog_expression::{JavaRegex, Template, parameter_references};
 
 use super::references::{check_port, check_service, constant};
@@ -63,6 +63,7 @@ pub(super) fn check<'a>(flow: &Flow<'a, '_>, user: &'a Component, problems: &mut
     let added = properties.dynamic.map(|_| properties.added());
     let mut given = HashSet::new();
     let mut misspelt = HashSet::new();
+    let earlier_problems = problems.len();
     for (name, value) in values.iter() {
         let known = properties.find(name);
         let Some(descriptor) = known.or(added.as_ref()) else {
@@ -107,6 +108,28 @@ pub(super) fn check<'a>(flow: &Flow<'a, '_>, user: &'a Component, problems: &mut
             problems
                 .push(Problem { is_mistake: !sensitive, ..problem(name, message).suggest(help) });
         }
+    }
+    let is_judged = |it: &PropertyDescriptor| it.joint_check.is_some();
+    if problems.len() > earlier_problems || !properties.declared.iter().chain(&added).any(is_judged)
+    {
+        return;
+    }
+    let known = values.iter().map(|(name, value)| {
+        let declared = properties.find(name);
+        let expressions = declared.or(added.as_ref()).is_some_and(|it| it.expressions);
+        // A fault may quote the value, and an export may leave a parameter without one.
+        let text = (!sensitivity.is_sensitive(name) && !is_encrypted(value))
+            .then(|| constant(flow, user, value, (expressions, false)).ok().flatten())
+            .flatten()
+            .filter(|text| !text.is_empty() || value.is_empty());
+        (declared.map_or(name, |it| it.name), name, text)
+    });
+    let known = Vec::from_iter(known);
+    let set = Vec::from_iter(known.iter().map(|(name, _, text)| (*name, text.as_deref())));
+    for (name, reason) in Configuration::new(properties, &set).faults() {
+        let name = known.iter().find(|it| it.0 == name).map_or(name, |(_, written, _)| written);
+        let subject = format!("property {}", Quoted(name));
+        problems.push(Fault::from(reason).problem(user, "properties", &subject).about(name));
     }
 }
 

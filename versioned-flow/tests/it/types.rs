@@ -23,7 +23,12 @@ const LISTEN: &[PropertyDescriptor] = &[
 const STORE: &[PropertyDescriptor] = &[
     property("Directory", Kind::Text).required().expressions(),
     property("On Conflict", Kind::OneOf(&["fail", "replace", "ignore"])).default("fail").required(),
-    property("Create Directories", Kind::Boolean),
+    property("Create Directories", Kind::Boolean).checked_with(|all, name| {
+        match all.is(name, "false") && all.is("Directory", "/new") {
+            true => Err("that directory has to be created".to_owned()),
+            false => Ok(()),
+        }
+    }),
     property("PIN", Kind::Integer(0, 9999)).sensitive(),
 ];
 const KEYS: &[PropertyDescriptor] = &[

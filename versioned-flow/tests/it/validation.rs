@@ -151,3 +151,16 @@ fn a_service_must_be_usable() {
         &[(Some("Site keys"), "form a ring"), (Some("Receive"), "form a ring")],
     );
 }
+
+#[test]
+fn properties_are_judged_together_where_their_values_are_known() {
+    let with = |directory: &'static str| {
+        move |live: &mut Live| {
+            let properties = &mut live.processor("Archive").properties;
+            properties.insert("Directory", directory);
+            properties.insert("Create Directories", "FALSE");
+        }
+    };
+    expect(with("/new"), &[(Some("Archive"), "'Create Directories' of processor")]);
+    expect(with("/new${path}"), &[]);
+}

@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use stoplog_api::{ComponentContext, ProcessError};
+use stoplog_api::{ComponentContext, FlowFile, ProcessError, PropertyValue, Subject, ValuePart};
 use stoplog_expression::JavaRegex;
 
 /// What the latest texts were compiled to, for a property that can differ between FlowFiles but
@@ -66,6 +66,18 @@ impl Pattern {
     /// Appends a pattern that matches just this text.
     pub fn quote(text: &str, pattern: &mut String) {
         pattern.extend([r"\Q", &text.replace(r"\E", r"\E\\E\Q"), r"\E"]);
+    }
+
+    /// A property's pattern for one FlowFile, in which the result of an expression is plain text.
+    pub fn source(value: &dyn PropertyValue, flowfile: &FlowFile) -> Result<String, ProcessError> {
+        let mut source = String::new();
+        for part in value.parts(Subject::of(flowfile))? {
+            match part {
+                ValuePart::Written(text) => source.push_str(text),
+                ValuePart::Evaluated(text) => Self::quote(&text, &mut source),
+            }
+        }
+        Ok(source)
     }
 
     /// Whether the whole text matches.

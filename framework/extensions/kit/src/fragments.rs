@@ -18,7 +18,7 @@ pub const COUNT: &str = "fragment.count";
 pub const ORIGINAL_FILENAME: &str = "segment.original.filename";
 /// The relationship for the parent.
 pub const ORIGINAL: &str = "original";
-const PROGRESS: &str = "stoplog.split.progress";
+pub(crate) const PROGRESS: &str = "stoplog.split.progress";
 
 /// A commit is worth making for this much content, however few fragments hold it.
 const ENOUGH_BYTES: u64 = 64 << 20;

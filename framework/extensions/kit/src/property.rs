@@ -43,6 +43,14 @@ pub const fn without_effect(name: Text, why: Text) -> Property {
     Property::new(name, PropertyKind::Text, why).expressions()
 }
 
+/// Refuses a condition without an expression, unless it is plainly `true` or `false`.
+pub fn check_condition(text: &str) -> Result<(), String> {
+    match ["true", "false"].iter().any(|word| text.trim().eq_ignore_ascii_case(word)) {
+        true => Ok(()),
+        false => Err("this can never be true; write a condition such as ${a:equals('b')}".into()),
+    }
+}
+
 /// The value that a flow sets for a property, among those given to a descriptor's `relationships`.
 pub fn given<'a>(set: &[(&'a str, &'a str)], name: &str) -> Option<&'a str> {
     set.iter().find(|pair| pair.0 == name).map(|pair| pair.1)

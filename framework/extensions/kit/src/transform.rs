@@ -84,7 +84,12 @@ impl<T: Transform> Processor for OneAtATime<T> {
         let Some(mut flowfile) = session.get()? else { return Ok(()) };
         match self.transform.apply(session, &mut flowfile) {
             Ok(Route::To(relationship)) => session.transfer(flowfile, relationship),
-            Ok(Route::Back) => session.put_back(flowfile),
+            Ok(Route::Back) => {
+                if flowfile.attribute(crate::fragments::PROGRESS).is_some() {
+                    self.context.carry_on();
+                }
+                session.put_back(flowfile)
+            }
             Ok(Route::Nowhere) => session.remove(flowfile),
             Err(cause) if !is_input_fault(&cause) => Err(cause),
             Err(cause) if !self.can_fail => try_later(&*self.context, session, flowfile, cause),
