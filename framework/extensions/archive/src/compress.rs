@@ -12,6 +12,7 @@ use stoplog_kit::{
 };
 
 use crate::guards::{Inflation, RATIO, Unending};
+use crate::gzip::Gzip;
 
 const FORMAT: &str = "Compression Format";
 const MODE: &str = "Mode";
@@ -110,7 +111,7 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
 impl Codec {
     fn compress(
         self,
-        level: u32,
+        (level, gzip): (u32, &Gzip),
         input: &mut dyn BufRead,
         output: &mut dyn Write,
     ) -> io::Result<()> {
@@ -121,13 +122,12 @@ impl Codec {
         ) -> io::Result<()> {
             copy(input, &mut encoder).and_then(|_| finish(encoder)).map(drop)
         }
-        let deflate = flate2::Compression::new(level);
         match self {
-            Self::Gzip => {
-                through(input, flate2::write::GzEncoder::new(output, deflate), |it| it.finish())
-            }
+            Self::Gzip => gzip.compress(input, output),
             Self::Zlib => {
-                through(input, flate2::write::ZlibEncoder::new(output, deflate), |it| it.finish())
+                let encoder =
+                    flate2::write::ZlibEncoder::new(output, flate2::Compression::new(level));
+                through(input, encoder, |it| it.finish())
             }
             Self::Bzip2 => through(
                 input,
@@ -200,6 +200,7 @@ struct CompressContent {
     format: Option<&'static Format>,
     compresses: bool,
     level: u32,
+    gzip: Gzip,
     renames: bool,
     ratio: u64,
 }
@@ -220,6 +221,7 @@ impl Transform for CompressContent {
             format: FORMATS.iter().find(|format| context.is(FORMAT, format.name)),
             compresses: context.is(MODE, "compress"),
             level: context.get(LEVEL)?,
+            gzip: Gzip::new(context.get(LEVEL)?),
             renames: context.get(RENAMES)?,
             ratio: context.get(RATIO.name)?,
         })
@@ -240,7 +242,7 @@ impl Transform for CompressContent {
         match self.compresses {
             true => watch.verdict(
                 "it cannot be compressed",
-                codec.compress(self.level, &mut input, &mut output),
+                codec.compress((self.level, &self.gzip), &mut input, &mut output),
             )?,
             false => watch.verdict(
                 &format!("not valid {name}"),

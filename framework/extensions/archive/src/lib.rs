@@ -3,6 +3,7 @@
 
 mod compress;
 mod guards;
+mod gzip;
 mod hash;
 mod identify;
 mod merge;

@@ -18,7 +18,13 @@ const PROPERTIES: &[Property] = &[
         DESTINATION,
         &[TO_CONTENT, TO_ATTRIBUTE],
         "Whether the result of one path replaces the content, or each path sets an attribute.",
-    ),
+    )
+    .checked_with(|all, name| match all.is(name, TO_CONTENT) && all.added().count() != 1 {
+        true => {
+            Err(format!("{TO_CONTENT} takes exactly one path; for attributes, set {TO_ATTRIBUTE}"))
+        }
+        false => Ok(()),
+    }),
     choice(
         RETURN_TYPE,
         &["auto-detect", "json", "scalar"],
@@ -38,7 +44,8 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
         "org.apache.nifi.processors.standard.EvaluateJsonPath",
         "Puts parts of a JSON document in attributes or in the content. Text loses its quotes, and \
          numbers stay as they were written. A byte order mark is passed over; anything after the \
-         document is an error, where NiFi ignores it.\n\n\
+         document is an error, where NiFi ignores it. Of members with one name the last counts, and \
+         an escape for half a surrogate pair becomes U+FFFD.\n\n\
          The document is read into memory. It may have 32 MB, 1,048,576 values and 256 levels.",
         PROPERTIES,
         |_| {
@@ -79,12 +86,6 @@ impl Transform for EvaluateJsonPath {
             paths.push((name, path));
         }
         let to_content = context.is(DESTINATION, TO_CONTENT);
-        if to_content && paths.len() != 1 {
-            return Err(ProcessError::property(
-                DESTINATION,
-                format!("{TO_CONTENT} takes exactly one path"),
-            ));
-        }
         Ok(Self {
             context: context.clone(),
             paths,

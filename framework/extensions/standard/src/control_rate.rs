@@ -7,7 +7,7 @@ use foldhash::quality::RandomState;
 use parking_lot::Mutex;
 use stoplog_api::PropertyKind::{self, Integer, Text};
 use stoplog_api::{
-    FlowFile, Millis, ProcessError, ProcessSession, ProcessorDescriptor,
+    Configuration, DataSize, FlowFile, Millis, ProcessError, ProcessSession, ProcessorDescriptor,
     PropertyDescriptor as Property, now,
 };
 use stoplog_kit::property::{choice, given, with_default};
@@ -17,6 +17,7 @@ const CRITERIA: &str = "Rate Control Criteria";
 const BY_DATA: &str = "data rate";
 const BY_COUNT: &str = "flowfile count";
 const BY_ATTRIBUTE: &str = "attribute value";
+const BY_EITHER: &str = "data rate or flowfile count";
 const MAX_RATE: &str = "Maximum Rate";
 const MAX_DATA: &str = "Maximum Data Rate";
 const MAX_COUNT: &str = "Maximum FlowFile Rate";
@@ -31,26 +32,25 @@ const MOST_GROUPS: usize = 50_000;
 const STEPS: Millis = 32;
 
 const PROPERTIES: &[Property] = &[
-    choice(
-        CRITERIA,
-        &[BY_DATA, BY_COUNT, BY_ATTRIBUTE, "data rate or flowfile count"],
-        "What is counted.",
-    ),
+    choice(CRITERIA, &[BY_DATA, BY_COUNT, BY_ATTRIBUTE, BY_EITHER], "What is counted."),
     Property::new(
         MAX_RATE,
         Text,
         "The most in one duration: a size for `data rate`, and otherwise a number.",
-    ),
+    )
+    .checked_with(check_rate),
     Property::new(
         MAX_DATA,
         PropertyKind::DataSize,
         "The most content, for `data rate or flowfile count`.",
-    ),
+    )
+    .checked_with(|all, name| all.require_when(name, CRITERIA, BY_EITHER)),
     Property::new(
         MAX_COUNT,
         Integer(1, i64::MAX),
         "The most FlowFiles, for `data rate or flowfile count`.",
-    ),
+    )
+    .checked_with(|all, name| all.require_when(name, CRITERIA, BY_EITHER)),
     choice(
         STRATEGY,
         &["Hold FlowFile", DIVERT],
@@ -60,7 +60,8 @@ const PROPERTIES: &[Property] = &[
         ATTRIBUTE,
         Text,
         "The attribute whose numbers are added up, for `attribute value`.",
-    ),
+    )
+    .checked_with(|all, name| all.require_when(name, CRITERIA, BY_ATTRIBUTE)),
     with_default(DURATION, PropertyKind::TimePeriod, "1 min", "The length of the sliding window."),
     Property::new(
         GROUPING,
@@ -92,6 +93,21 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
         },
     );
     ProcessorDescriptor { serial: true, ..descriptor }
+}
+
+fn check_rate(all: &Configuration<'_>, name: &str) -> Result<(), String> {
+    let Some(criteria) = all.value(CRITERIA).filter(|it| *it != BY_EITHER) else { return Ok(()) };
+    all.require_when(name, CRITERIA, criteria)?;
+    let (rate, wanted) = match all.value(name) {
+        None => return Ok(()),
+        Some(text) if criteria == BY_DATA => {
+            (text.parse().ok().map(DataSize::bytes), "a size above 0, such as 1 MB")
+        }
+        Some(text) => (text.parse().ok(), "a whole number above 0"),
+    };
+    rate.filter(|rate| *rate > 0)
+        .map(drop)
+        .ok_or_else(|| format!("for '{criteria}' it must be {wanted}"))
 }
 
 /// Bytes or the attribute's value, and FlowFiles.
@@ -189,7 +205,7 @@ impl ControlRate {
 
 impl Transform for ControlRate {
     fn start(context: &Context) -> Result<Self, ProcessError> {
-        let size = |name| context.get(name).map(stoplog_api::DataSize::bytes);
+        let size = |name| context.get(name).map(DataSize::bytes);
         let most = match context.get::<String>(CRITERIA)?.as_str() {
             BY_DATA => [size(MAX_RATE)?, u64::MAX],
             BY_COUNT => [u64::MAX, context.get(MAX_RATE)?],
@@ -197,7 +213,7 @@ impl Transform for ControlRate {
             _ => [size(MAX_DATA)?, context.get(MAX_COUNT)?],
         };
         if most.contains(&0) {
-            return Err(ProcessError::property(MAX_RATE, "a rate of 0 would let nothing through"));
+            return Err(ProcessError::property(MAX_DATA, "a rate of 0 would let nothing through"));
         }
         Ok(Self {
             context: context.clone(),

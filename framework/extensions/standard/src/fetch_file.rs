@@ -41,7 +41,8 @@ const PROPERTIES: &[Property] = &[
     template(
         DESTINATION,
         "Where it is moved to, again without `..` from an expression. The directory is created if need be.",
-    ),
+    )
+        .checked_with(|all, name| all.require_when(name, COMPLETION, MOVE)),
     choice(
         CONFLICT,
         &["Rename", REPLACE, KEEP, FAIL],

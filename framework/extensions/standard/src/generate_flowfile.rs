@@ -36,7 +36,15 @@ const PROPERTIES: &[Property] = &[
         .default("false"),
     Property::new(CUSTOM_TEXT, Text, "The content, in place of random content.")
         .formerly(&["generate-ff-custom-text"])
-        .expressions(),
+        .expressions()
+        .checked_with(|all, name| {
+            match all.is_set(name) && (all.is(UNIQUE, "true") || all.is(DATA_FORMAT, "Binary")) {
+                true => {
+                    Err(format!("it needs '{DATA_FORMAT}' to be Text and '{UNIQUE}' to be false"))
+                }
+                false => Ok(()),
+            }
+        }),
     CHARACTER_SET,
     Property::new(MIME_TYPE, Text, "The value for 'mime.type'.").formerly(&["mime-type"]),
 ];
@@ -75,10 +83,6 @@ impl GenerateFlowFile {
         let is_text = properties.parse_required::<String>(DATA_FORMAT)? == "Text";
         let (unique, custom_text) =
             (properties.parse_required::<bool>(UNIQUE)?, context.property(CUSTOM_TEXT));
-        if custom_text.is_some() && (unique || !is_text) {
-            let reason = format!("it needs '{DATA_FORMAT}' to be Text and '{UNIQUE}' to be false");
-            return Err(ProcessError::property(CUSTOM_TEXT, reason));
-        }
         let mut attributes = context.dynamic_properties();
         attributes.extend(context.property(MIME_TYPE).map(|v| (FlowFile::MIME_TYPE.to_owned(), v)));
         let mut generator = Self {

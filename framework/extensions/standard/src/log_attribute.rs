@@ -9,7 +9,7 @@ use stoplog_api::{
     ProcessSession, Processor, ProcessorDescriptor, Properties, PropertyDescriptor as Property,
     RelationshipDescriptor,
 };
-use stoplog_kit::property::CHARACTER_SET;
+use stoplog_kit::property::{CHARACTER_SET, without_effect};
 use stoplog_kit::{Escaped, Pattern, SUCCESS, Value, evaluate, try_later, uuid};
 
 use crate::ATTRIBUTE_BATCH;
@@ -52,6 +52,8 @@ const PROPERTIES: &[Property] = &[
         .formerly(&["Log prefix"])
         .expressions(),
     CHARACTER_SET,
+    without_effect("FlowFiles To Log", "The C++ agent's batch size. It has no effect."),
+    without_effect("Maximum Payload Line Length", "The C++ agent's width. It has no effect."),
 ];
 
 pub(crate) fn descriptor() -> ProcessorDescriptor {
@@ -139,7 +141,7 @@ impl Processor for LogAttribute {
             }
             let (prefix, payload) = (prefix.trim(), &payload[..]);
             self.context
-                .log(self.level, &Message { of: self, flowfile: &flowfile, prefix, payload });
+                .log_every(self.level, &Message { of: self, flowfile: &flowfile, prefix, payload });
             session.transfer(flowfile, SUCCESS)?;
         }
         Ok(())

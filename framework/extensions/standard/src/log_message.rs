@@ -60,7 +60,7 @@ impl Transform for LogMessage {
             let text = part.evaluate(Some(flowfile))?;
             message.push_str(&text[..text.floor_char_boundary(LONGEST)]);
         }
-        self.context.log(level, &Escaped(message));
+        self.context.log_every(level, &Escaped(message));
         Ok(Route::To(SUCCESS))
     }
 }

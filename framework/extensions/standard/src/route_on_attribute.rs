@@ -5,6 +5,7 @@ use stoplog_api::{
     ProcessSession, Processor, ProcessorDescriptor, Properties, PropertyDescriptor, PropertyKind,
     RelationshipDescriptor,
 };
+use stoplog_kit::property::check_condition;
 use stoplog_kit::{Value, evaluate, try_later};
 
 use crate::ATTRIBUTE_BATCH;
@@ -33,9 +34,10 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
         description: "Routes FlowFiles by conditions on their attributes.",
         properties: Properties {
             declared: PROPERTIES,
-            dynamic: Some(DynamicProperties::new(
-                "A condition: an expression that gives true or false.",
-            )),
+            dynamic: Some(DynamicProperties {
+                check: Some(check_condition),
+                ..DynamicProperties::new("A condition: an expression that gives true or false.")
+            }),
         },
         relationships,
         activation: Activation::Input,
@@ -90,12 +92,6 @@ impl RouteOnAttribute {
         let properties: &dyn ComponentContext = &*context;
         let strategy = Strategy::named(&properties.parse_required::<String>(STRATEGY)?);
         let conditions = context.dynamic_properties();
-        for (name, value) in &conditions {
-            if value.constant().is_some_and(|text| !is(text, "true") && !is(text, "false")) {
-                let reason = "this can never be true; write a condition such as ${a:equals('b')}";
-                return Err(ProcessError::property(name, reason));
-            }
-        }
         Ok(Self { context, strategy, conditions })
     }
 

@@ -2,8 +2,8 @@ use std::borrow::Cow;
 
 use stoplog_api::PropertyKind::{DataSize, Unsupported};
 use stoplog_api::{
-    DynamicProperties, FlowFile, LogLevel, ProcessError, ProcessSession, ProcessorDescriptor,
-    PropertyDescriptor as Property,
+    Configuration, DynamicProperties, FlowFile, LogLevel, ProcessError, ProcessSession,
+    ProcessorDescriptor, PropertyDescriptor as Property,
 };
 use stoplog_kit::property::{CHARACTER_SET, COUNT, flag, with_default};
 use stoplog_kit::{
@@ -65,12 +65,34 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
     );
     descriptor.properties.dynamic = Some(DynamicProperties {
         expressions: false,
+        joint_check: Some(check),
         ..DynamicProperties::new(
             "A regular expression. Its first group goes in the attribute of this name, and each \
              group that is not empty in `name.1`, `name.2` and so on.",
         )
     });
     descriptor
+}
+
+/// A pattern with the flags that are on.
+fn source(text: &str, is_on: impl Fn(&str) -> bool) -> String {
+    let in_force = if is_on(LITERAL) { &FLAGS[..2] } else { &FLAGS };
+    let flags: String = in_force.iter().filter(|(name, _)| is_on(name)).map(|it| it.1).collect();
+    let mut source = if flags.is_empty() { String::new() } else { format!("(?{flags})") };
+    match is_on(LITERAL) {
+        true => Pattern::quote(text, &mut source),
+        false => source.push_str(text),
+    }
+    source
+}
+
+fn check(all: &Configuration<'_>, name: &str) -> Result<(), String> {
+    let are_flags_known =
+        FLAGS.iter().map(|it| it.0).chain([LITERAL]).all(|it| all.value(it).is_some());
+    match all.value(name).filter(|_| are_flags_known) {
+        Some(text) => Pattern::check(&source(text, |flag| all.is(flag, "true"))),
+        None => Ok(()),
+    }
 }
 
 struct ExtractText {
@@ -127,17 +149,9 @@ impl ExtractText {
 
 impl Transform for ExtractText {
     fn start(context: &Context) -> Result<Self, ProcessError> {
-        let is_literal = context.get(LITERAL)?;
-        let in_force = if is_literal { &FLAGS[..2] } else { &FLAGS };
-        let flags: String =
-            in_force.iter().filter(|(name, _)| context.is(name, "true")).map(|it| it.1).collect();
         let mut patterns = Vec::new();
         for (name, value) in context.dynamic_properties() {
-            let mut source = if flags.is_empty() { String::new() } else { format!("(?{flags})") };
-            match value.evaluate(None)? {
-                text if is_literal => Pattern::quote(&text, &mut source),
-                text => source.push_str(&text),
-            }
+            let source = source(&value.evaluate(None)?, |flag| context.is(flag, "true"));
             patterns.push((name.clone(), Pattern::new(&name, &source)?));
         }
         Ok(Self {

@@ -43,8 +43,9 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
             named.chain([RelationshipDescriptor::new(UNMATCHED, "All other FlowFiles.")]).collect()
         },
     );
-    let dynamic =
-        DynamicProperties::new("A regular expression, for the relationship of this name.");
+    let dynamic = DynamicProperties::new(
+        "A regular expression, in which the result of an expression is literal, for the relationship of this name.",
+    );
     descriptor.properties.dynamic =
         Some(DynamicProperties { check: Some(Pattern::check), ..dynamic });
     ProcessorDescriptor { routes: true, ..descriptor }
@@ -75,7 +76,7 @@ impl Transform for RouteOnContent {
         let (text, mut matched) = (lossy(without_bom(&bytes)), Vec::new());
         for (name, value, compiled) in &self.routes {
             let pattern = compiled
-                .get(&value.evaluate(Some(flowfile))?, |source| Pattern::new(name, source))?;
+                .get(&Pattern::source(&**value, flowfile)?, |source| Pattern::new(name, source))?;
             if if self.is_exact { pattern.matches(&text)? } else { pattern.is_found(&text)? } {
                 matched.push(name.as_str());
             }

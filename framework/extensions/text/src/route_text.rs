@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use stoplog_api::PropertyKind::{OneOf, Regex};
 use stoplog_api::{
-    ContentRange, ContentWriter, DynamicProperties, FlowFile, ProcessError, ProcessSession,
-    ProcessorDescriptor, PropertyDescriptor as Property, RelationshipDescriptor, Subject,
+    Configuration, ContentRange, ContentWriter, DynamicProperties, FlowFile, ProcessError,
+    ProcessSession, ProcessorDescriptor, PropertyDescriptor as Property, RelationshipDescriptor,
+    Subject,
 };
 use stoplog_kit::fragments::ORIGINAL;
-use stoplog_kit::property::{CHARACTER_SET, added, choice, flag, given};
+use stoplog_kit::property::{CHARACTER_SET, added, check_condition, choice, flag, given};
 use stoplog_kit::{
     Compiled, Context, Lines, Pattern, Route, Transform, Value, relationships, without_bom,
 };
@@ -81,8 +82,17 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
                 .collect()
         },
     );
-    descriptor.properties.dynamic = Some(DynamicProperties::new("A condition on a line."));
+    let dynamic = DynamicProperties::new("A condition on a line.");
+    descriptor.properties.dynamic = Some(DynamicProperties { joint_check: Some(check), ..dynamic });
     descriptor
+}
+
+fn check(all: &Configuration<'_>, name: &str) -> Result<(), String> {
+    match (all.value(MATCHING), all.value(name)) {
+        (Some(MATCHES | FINDS), Some(pattern)) => Pattern::check(pattern),
+        (Some(EXPRESSION), Some(text)) => check_condition(text),
+        _ => Ok(()),
+    }
 }
 
 enum Test<'a> {
@@ -105,12 +115,15 @@ struct RouteText {
 #[derive(Default)]
 struct Outputs<'a> {
     by_group: HashMap<String, Vec<(&'a str, usize)>>,
+    /// Those without a group, which most lines have, need no hashing.
+    ungrouped: Vec<(&'a str, usize)>,
     all: Vec<(&'a str, String)>,
 }
 
 impl<'a> Outputs<'a> {
     fn number(&mut self, route: &'a str, group: &str) -> Result<usize, ProcessError> {
-        let known = self.by_group.get(group).into_iter().flatten().find(|it| it.0 == route);
+        let known = if group.is_empty() { Some(&self.ungrouped) } else { self.by_group.get(group) };
+        let known = known.into_iter().flatten().find(|it| it.0 == route);
         if let Some((_, number)) = known {
             return Ok(*number);
         } else if self.all.len() == MOST_OUTPUTS || group.len() > LONGEST_GROUP {
@@ -119,7 +132,11 @@ impl<'a> Outputs<'a> {
             );
             return Err(ProcessError::OverLimit(reason));
         }
-        self.by_group.entry(group.to_owned()).or_default().push((route, self.all.len()));
+        let known = match group.is_empty() {
+            true => &mut self.ungrouped,
+            false => self.by_group.entry(group.to_owned()).or_default(),
+        };
+        known.push((route, self.all.len()));
         self.all.push((route, group.to_owned()));
         Ok(self.all.len() - 1)
     }
@@ -239,7 +256,7 @@ impl Transform for RouteText {
     fn start(context: &Context) -> Result<Self, ProcessError> {
         let conditions = context.dynamic_properties().into_iter();
         let whole = |text: String| Pattern::new(GROUPING, &format!(r"\A(?:{text})\z"));
-        let processor = Self {
+        Ok(Self {
             conditions: conditions
                 .map(|(name, value)| (name, value, Compiled::default()))
                 .collect(),
@@ -248,11 +265,7 @@ impl Transform for RouteText {
             trims: context.get(TRIMS)?,
             ignores_case: context.get(IGNORES_CASE)?,
             grouping: context.optional(GROUPING)?.map(whole).transpose()?,
-        };
-        for condition in processor.conditions.iter().filter(|it| it.1.constant().is_some()) {
-            processor.test(condition, &FlowFile::default())?;
-        }
-        Ok(processor)
+        })
     }
 
     fn apply(

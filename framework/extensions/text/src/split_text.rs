@@ -32,7 +32,8 @@ const PROPERTIES: &[Property] = &[
         SIZE,
         DataSize,
         "The most bytes in a fragment, with the header. A longer line gets a fragment of its own.",
-    ),
+    )
+    .checked_with(|all, name| all.require_when(name, LINES, "0")),
     with_default(
         HEADER_LINES,
         COUNT_OR_ZERO,
@@ -211,12 +212,6 @@ impl Transform for SplitText {
     fn start(context: &Context) -> Result<Self, ProcessError> {
         let (size, header_lines) = (context.bytes(SIZE)?, context.get(HEADER_LINES)?);
         let lines = match context.get(LINES)? {
-            0 if size.is_none() => {
-                return Err(ProcessError::property(
-                    SIZE,
-                    format!("it is required when '{LINES}' is 0"),
-                ));
-            }
             0 => u64::MAX,
             lines => lines,
         };

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use stoplog_api::PropertyKind::{DataSize, Integer, TimePeriod};
-use stoplog_api::{ProcessError, PropertyDescriptor as Property};
+use stoplog_api::{Configuration, ProcessError, PropertyDescriptor as Property};
 use stoplog_kit::property::{COUNT, choice, flag, template, with_default, without_effect};
 use stoplog_kit::{BinLimits, Closing, Context, Value};
 
@@ -56,13 +56,15 @@ pub(super) const PROPERTIES: &[Property] = &[
         "1",
         "A bin that has both minimums is merged as soon as no more input is ready.",
     ),
-    with_default(MAX_ENTRIES, COUNT, "1000", "A bin is merged at once when it has this many."),
+    with_default(MAX_ENTRIES, COUNT, "1000", "A bin is merged at once when it has this many.")
+        .checked_with(|all, name| all.require_at_least::<u64>(name, MIN_ENTRIES)),
     with_default(MIN_SIZE, DataSize, "0 B", "The least content of a bin."),
     Property::new(
         MAX_SIZE,
         DataSize,
         "The most content of a bin. A larger FlowFile gets a bin of its own.",
-    ),
+    )
+    .checked_with(|all, name| all.require_at_least::<stoplog_api::DataSize>(name, MIN_SIZE)),
     template(TERMINATION, "A FlowFile for which this is true ends its bin."),
     choice(INSERTION, &[LAST, FIRST, "Isolated"], "Which bin that FlowFile is in."),
     Property::new(
@@ -77,9 +79,15 @@ pub(super) const PROPERTIES: &[Property] = &[
         &["Do Not Use Delimiters", "Text", "Filename"],
         "Whether the next three are text, which can read the first FlowFile, or name files of up to 1 MB that are read at the start.",
     ),
-    template(DELIMITERS[0], "What comes before concatenated contents.").formerly(&["Header File"]),
-    template(DELIMITERS[2], "What comes after them.").formerly(&["Footer File"]),
-    template(DELIMITERS[1], "What comes between them.").formerly(&["Demarcator File"]),
+    template(DELIMITERS[0], "What comes before concatenated contents.")
+        .formerly(&["Header File"])
+        .checked_with(check_delimiter),
+    template(DELIMITERS[2], "What comes after them.")
+        .formerly(&["Footer File"])
+        .checked_with(check_delimiter),
+    template(DELIMITERS[1], "What comes between them.")
+        .formerly(&["Demarcator File"])
+        .checked_with(check_delimiter),
     with_default(LEVEL, Integer(0, 9), "1", "For ZIP. 0 is taken as 1."),
     flag(KEEP_PATH, false, "Whether `path` is part of a name in an archive."),
     template(
@@ -88,6 +96,14 @@ pub(super) const PROPERTIES: &[Property] = &[
     )
     .default("${file.lastModifiedTime}"),
 ];
+
+/// NiFi's exports keep a delimiter that is switched off, but they always name the strategy.
+fn check_delimiter(all: &Configuration<'_>, name: &str) -> Result<(), String> {
+    match all.is_set(name) && !all.is(name, "") && !all.is_set(DELIMITING) {
+        true => Err(format!("it would not be used; set '{DELIMITING}' to Text or Filename")),
+        false => Ok(()),
+    }
+}
 
 pub(super) enum Format {
     /// With the header, the demarcator and the footer.
@@ -133,11 +149,6 @@ impl Settings {
                     ..=context.bytes(MAX_SIZE)?.unwrap_or(u64::MAX),
             ),
         };
-        if entries.is_empty() || bytes.is_empty() {
-            let (most, least) =
-                if entries.is_empty() { (MAX_ENTRIES, MIN_ENTRIES) } else { (MAX_SIZE, MIN_SIZE) };
-            return Err(ProcessError::property(most, format!("it is less than '{least}'")));
-        }
         let format = match context.get::<String>(FORMAT)?.as_str() {
             "TAR" => Format::Tar(context.property(MODIFIED)),
             "ZIP" => Format::Zip(context.get(LEVEL)?),

@@ -25,6 +25,8 @@ pub(super) struct Unpacking<'a, 's> {
     pub(super) watch: &'a Watch,
     pub(super) inflation: Inflation,
     pub(super) children: Vec<FlowFile>,
+    /// How many links matched the filter. They have no content of their own.
+    pub(super) links: u64,
 }
 
 fn time_text(time: Timestamp) -> String {
@@ -119,6 +121,9 @@ impl Unpacking<'_, '_> {
                     &details,
                 )?;
             } else {
+                let is_link = kind.is_hard_link() || kind.is_symlink();
+                self.links +=
+                    u64::from(is_link && self.filter.matches(&String::from_utf8_lossy(&name))?);
                 let mut nowhere = watch.over(self.inflation.of(io::sink()));
                 watch.verdict(COMPLAINT, io::copy(&mut entry, &mut nowhere))?;
             }
@@ -142,7 +147,10 @@ impl Unpacking<'_, '_> {
                 watch.verdict(COMPLAINT, archive.by_index_data(index).map_err(io::Error::other))?;
             let name =
                 watch.verdict(COMPLAINT, listed.name().map_err(io::Error::other))?.into_owned();
-            if !listed.is_file() || !self.filter.matches(&name)? {
+            if listed.is_dir() || !self.filter.matches(&name)? {
+                continue;
+            } else if !listed.is_file() {
+                self.links += 1;
                 continue;
             }
             let time = listed.last_modified().and_then(|it| {
@@ -161,12 +169,21 @@ impl Unpacking<'_, '_> {
                 .ok()?;
                 Some(time_text(TimeZone::system().to_timestamp(civil).ok()?))
             });
+            let (size, mode, is_encrypted) =
+                (listed.size(), listed.unix_mode(), listed.encrypted());
+            let encryption =
+                match is_encrypted.then(|| archive.get_aes_verification_key_and_salt(index)) {
+                    None => "NONE",
+                    Some(Ok(Some(_))) => "AES",
+                    Some(_) => "ZIP_STANDARD",
+                };
             let details = [
+                ("file.creationTime", time.clone()),
+                ("file.encryptionMethod", Some(encryption.to_owned())),
                 ("file.lastModifiedTime", time),
-                ("file.permissions", listed.unix_mode().map(mode_text)),
+                ("file.permissions", mode.map(mode_text)),
             ];
-            let size = listed.size();
-            let entry = match password.filter(|_| listed.encrypted()) {
+            let entry = match password.filter(|_| is_encrypted) {
                 Some(password) => archive.by_index_decrypt(index, password.as_bytes()),
                 None => archive.by_index(index),
             };

@@ -7,14 +7,14 @@ use std::cell::RefCell;
 
 use stoplog_api::PropertyKind::{Regex, Text, Unsupported};
 use stoplog_api::{
-    FlowFile, ProcessError, ProcessSession, ProcessorDescriptor, PropertyDescriptor as Property,
-    SizeLimits, package,
+    FlowFile, LogLevel, ProcessError, ProcessSession, ProcessorDescriptor,
+    PropertyDescriptor as Property, package,
 };
 use stoplog_kit::fragments::{self, ORIGINAL};
 use stoplog_kit::property::{choice, with_default, without_effect};
 use stoplog_kit::{
     Context, FAILURE, Pattern, Route, SUCCESS, Transform, Watch, bad_input, is_input_fault,
-    relationships,
+    relationships, uuid,
 };
 
 use self::entries::Unpacking;
@@ -58,9 +58,11 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
         "Streams each file of an archive into a FlowFile, all in one commit or not at all. It gets \
          `fragment.identifier`, `fragment.index` (from 1), `fragment.count` and \
          `segment.original.filename`. From a package it gets its own attributes back; from a tar or \
-         zip, `filename`, `path`, `file.size`, `file.lastModifiedTime` and `file.permissions`, and \
-         from a tar `file.owner`, `file.group` and `file.creationTime`.\n\n\
-         Directories, links and devices are passed over. A leading `/` is dropped, and a name with \
+         zip, `filename`, `path`, `file.size`, `file.lastModifiedTime`, `file.creationTime` and \
+         `file.permissions`; from a tar, `file.owner` and `file.group`; from a zip, \
+         `file.encryptionMethod`.\n\n\
+         Directories and devices are passed over, and so are links, with a warning. \
+         A leading `/` is dropped, and a name with \
          `..` fails the whole archive. An archive may have 100,000 files, if their attributes fit \
          half of `stoplog.memory.budget`. A zip's directory may have 16 MB and a tar's header 1 MB. \
          A zip's entries must be stored or deflated, and differ in name.",
@@ -91,7 +93,7 @@ struct UnpackContent {
     filter: Pattern,
     password: Option<String>,
     ratio: u64,
-    limits: SizeLimits,
+    context: Context,
 }
 
 fn format_of(flowfile: &FlowFile) -> Result<Option<Format>, ProcessError> {
@@ -144,7 +146,7 @@ impl Transform for UnpackContent {
             filter: Pattern::new(FILTER, &format!("(?s){}", context.get::<String>(FILTER)?))?,
             password: context.optional(PASSWORD)?,
             ratio: context.get(RATIO.name)?,
-            limits: context.size_limits(),
+            context: context.clone(),
         })
     }
 
@@ -165,12 +167,20 @@ impl Transform for UnpackContent {
             watch: &watch,
             inflation,
             children,
+            links: 0,
         };
         let outcome = match format {
             Format::Tar => unpacking.tar(),
             Format::Zip => unpacking.zip(self.password.as_deref()),
-            Format::Package => unpacking.package(self.limits),
+            Format::Package => unpacking.package(self.context.size_limits()),
         };
+        if let (Ok(()), links @ 1..) = (&outcome, unpacking.links) {
+            let warning = format_args!(
+                "FlowFile {}: links are not unpacked, and it has {links}",
+                uuid(flowfile)
+            );
+            self.context.log(LogLevel::Warn, &warning);
+        }
         match (outcome, unpacking.children) {
             (Ok(()), children) if children.is_empty() => {
                 Err(bad_input("the archive has no file that matches"))

@@ -142,3 +142,17 @@ fn hashes_are_the_published_ones() {
     assert!(million.values(&["content_SHA-256"]).starts_with("cdc76e5c9914fb92"));
     runner.process(&[], "").take_failure("empty");
 }
+
+#[test]
+fn one_processor_gzips_each_flowfile_by_itself() {
+    let (packer, unpacker) = (coder("compress", "gzip"), coder("decompress", "gzip"));
+    let mut random = 1_u32;
+    let noise = (0..300_000).map(|_| {
+        random = random.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        random.to_be_bytes()[0]
+    });
+    for content in [text().into_bytes(), Vec::new(), noise.collect(), text().into_bytes()] {
+        let packed = packer.process(&[], &content).take_one("success");
+        assert!(unpacker.process(&[], packed.content).take_one("success").content == content);
+    }
+}

@@ -149,3 +149,12 @@ fn fragments_are_joined_in_order_or_not_at_all() {
     );
     send("d", "x", None).take_failure("'fragment.index' is not a whole number");
 }
+
+#[test]
+fn properties_that_contradict_each_other_are_refused() {
+    let refusal = |properties| try_start("MergeContent", properties).err().unwrap().to_string();
+    let sizes = [("Minimum Group Size", "2 KB"), ("Maximum Group Size", "900 B")];
+    assert!(refusal(&sizes).contains("less than 'Minimum Group Size'"));
+    assert!(refusal(&[("Demarcator File", "\n")]).contains("set 'Delimiter Strategy'"));
+    start("MergeContent", &[("Demarcator", "\n"), ("Delimiter Strategy", "Do Not Use Delimiters")]);
+}

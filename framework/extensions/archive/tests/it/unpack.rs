@@ -189,7 +189,8 @@ fn the_filter_the_password_and_the_type_are_heeded() {
             &[("Packaging Format", "zip"), ("Password", password), ("File Filter", filter)],
         )
     };
-    assert_eq!(with("open", "d/.*").process(&[], &zip).take_texts("success"), ["2"]);
+    let file = with("open", "d/.*").process(&[], &zip).take_one("success");
+    assert_eq!((&*file.text(), file.attribute("file.encryptionMethod")), ("2", Some("AES")));
     with("wrong", ".*").process(&[], &zip).take_failure("password");
     with("open", "none").process(&[], &zip).take_failure("no file that matches");
     assert_eq!(
@@ -198,4 +199,16 @@ fn the_filter_the_password_and_the_type_are_heeded() {
             .take_texts("success"),
         ["as is"]
     );
+}
+
+#[test]
+fn a_link_is_not_dropped_in_silence() {
+    let tar = tar_of(&[("a", tar::EntryType::Regular, b"1"), ("b", tar::EntryType::Link, b"")]);
+    for (format, archive) in
+        [("tar", tar), ("zip", zip_of(&[("a", "1")], SimpleFileOptions::default()))]
+    {
+        let runner = start("UnpackContent", &[("Packaging Format", format)]);
+        assert_eq!(runner.process(&[], archive).take_texts("success"), ["1"]);
+        assert!(runner.observed().logs[0].1.ends_with("links are not unpacked, and it has 1"));
+    }
 }

@@ -34,6 +34,9 @@ pub(super) fn named(name: &str) -> Option<Function> {
         "abs" => |all, _| {
             each(all, |it| match number(it)? {
                 Json::Whole(whole) => whole.checked_abs().map(from_whole),
+                Json::Decimal(_) if is_long_integer(it) => Some(Tree::Scalar(Json::Huge(
+                    text(it).trim_start_matches('-').to_owned().into(),
+                ))),
                 other => Some(from_decimal(other.decimal()?.abs())),
             })
         },
@@ -50,8 +53,8 @@ pub(super) fn named(name: &str) -> Option<Function> {
         "rightPad" => |all, _| {
             Ok(pad(&spread(all)).map(|(text, filler)| Tree::text(text.to_owned() + &filler)))
         },
-        "min" => |all, _| Ok(extreme(all, -1.0)),
-        "max" => |all, _| Ok(extreme(all, 1.0)),
+        "min" => |all, _| Ok(extreme(all, false)),
+        "max" => |all, _| Ok(extreme(all, true)),
         "avg" => |all, _| {
             let numbers =
                 list(all).map(|items| Vec::from_iter(items.into_iter().filter_map(decimal)));
@@ -180,6 +183,11 @@ pub(super) fn number(tree: &Tree<'_>) -> Option<Json<'static>> {
     }
 }
 
+/// Whether it is written as a whole number, which a double might not hold.
+fn is_long_integer(tree: &Tree<'_>) -> bool {
+    matches!(tree, Tree::Scalar(Json::Huge(text)) if !text.contains(['.', 'e', 'E']))
+}
+
 fn decimal(tree: &Tree<'_>) -> Option<f64> {
     number(tree)?.decimal()
 }
@@ -208,10 +216,19 @@ fn quotient(all: &Arguments<'_, '_>) -> Option<f64> {
     pair(all, decimal).filter(|(_, divisor)| *divisor != 0.0).map(|(a, b)| a / b)
 }
 
-fn extreme<'a>(all: &Arguments<'_, 'a>, sign: f64) -> Option<Tree<'a>> {
+/// Long identifiers that differ can be the same as doubles.
+fn order(a: &Json<'_>, b: &Json<'_>) -> std::cmp::Ordering {
+    let weigh = |number: &Json<'_>| match number {
+        Json::Whole(whole) => (*whole as f64, i128::from(*whole)),
+        other => (other.decimal().unwrap_or_default(), other.decimal().unwrap_or_default() as i128),
+    };
+    let (a, b) = (weigh(a), weigh(b));
+    a.0.total_cmp(&b.0).then(a.1.cmp(&b.1))
+}
+
+fn extreme<'a>(all: &Arguments<'_, 'a>, is_greatest: bool) -> Option<Tree<'a>> {
     let numbers = spread(all).into_iter().filter_map(number);
-    let weight = |number: &Json<'_>| sign * number.decimal().unwrap_or_default();
-    numbers.max_by(|a, b| weight(a).total_cmp(&weight(b))).map(Tree::Scalar)
+    numbers.max_by(|a, b| if is_greatest { order(a, b) } else { order(b, a) }).map(Tree::Scalar)
 }
 
 /// Nulls and empty texts are left out.
@@ -288,9 +305,8 @@ fn sorted<'a>(mut items: Vec<&Tree<'a>>) -> Option<Tree<'a>> {
     if items.iter().all(|it| it.as_text().is_some()) {
         items.sort_by_key(|it| it.as_text());
     } else if items.iter().all(|it| it.as_text().is_none() && number(it).is_some()) {
-        items.sort_by(|a, b| {
-            decimal(a).unwrap_or_default().total_cmp(&decimal(b).unwrap_or_default())
-        });
+        let weight = |it: &Tree<'_>| number(it).unwrap_or(Json::Null);
+        items.sort_by(|a, b| order(&weight(a), &weight(b)));
     } else {
         return None;
     }

@@ -13,7 +13,8 @@ use std::sync::Arc;
 
 use stoplog_api::PropertyKind::{Text, Unsupported};
 use stoplog_api::{
-    FlowFile, ProcessError, ProcessSession, ProcessorDescriptor, PropertyDescriptor as Property,
+    Configuration, FlowFile, ProcessError, ProcessSession, ProcessorDescriptor,
+    PropertyDescriptor as Property,
 };
 use stoplog_expression::MAX_LENGTH;
 use stoplog_kit::property::{choice, template, without_effect};
@@ -26,6 +27,7 @@ use self::chain::Chain;
 use crate::document::{self, LARGEST, MEDIA_TYPE, PRETTY, STRING_LENGTH};
 
 const TRANSFORM: &str = "Jolt Transform";
+const PREFIX: &str = "jolt-transform-";
 const SPEC: &str = "Jolt Specification";
 const SOURCE: &str = "JSON Source";
 const LINES: &str = "JSON_LINES";
@@ -42,12 +44,13 @@ const PROPERTIES: &[Property] = &[
         "The specification, which may have comments; or, without expressions, the path of a file that \
          has it and is read at the start. It may have 4 MB and 100,000 rules. Sorting needs none.")
         .formerly(&["jolt-spec"])
-        .checked(check),
+        .checked_with(check),
     Property::new("Custom Transformation Class Name", Unsupported(NO_JAVA), "A transformation in Java.").formerly(&["jolt-custom-class"]),
     Property::new("Custom Module Directory", Unsupported(NO_JAVA), "Where that is.").formerly(&["jolt-custom-modules"]),
     without_effect("Transform Cache Size", "Has no effect: the latest four specifications stay compiled."),
     choice(SOURCE, &["FLOW_FILE", "ATTRIBUTE", LINES], "What is transformed: the content, an attribute, or each line of content of any size."),
-    Property::new(ATTRIBUTE, Text, "That attribute, which also gets the result."),
+    Property::new(ATTRIBUTE, Text, "That attribute, which also gets the result.")
+        .checked_with(|all, name| all.require_when(name, SOURCE, "ATTRIBUTE")),
     PRETTY,
     STRING_LENGTH,
     Property::new("Retain Unicode Escape Sequences", Unsupported("text is written as UTF-8"), "Keeps `\\u` escapes.").default("false"),
@@ -80,21 +83,22 @@ fn is_path(text: &str) -> bool {
     !text.is_empty() && !text.contains(['{', '[', '\n'])
 }
 
-/// Which operation an object is for, another property says.
-fn check(text: &str) -> Result<(), String> {
-    if is_path(text) || text.trim().is_empty() {
-        return Ok(());
-    }
-    match chain::parse(text)? {
-        spec @ tree::Tree::List(_) => Chain::compile("chain", &spec).map(drop),
+fn check(all: &Configuration<'_>, name: &str) -> Result<(), String> {
+    match (all.value(TRANSFORM).map(|it| it.trim_start_matches(PREFIX)), all.value(name)) {
+        (None | Some("sort"), _) => Ok(()),
+        _ if !all.is_set(name) => Err("it is required, except for sorting".to_owned()),
+        (Some(operation), Some(text)) if !is_path(text) => parse(operation, text).map(drop),
         _ => Ok(()),
     }
 }
 
+fn parse(operation: &str, text: &str) -> Result<Chain, String> {
+    let spec = if operation == "sort" { tree::Tree::Null } else { chain::parse(text)? };
+    Chain::compile(operation, &spec)
+}
+
 fn compile(operation: &str, text: &str) -> Result<Chain, ProcessError> {
-    let spec = if operation == "sort" { Ok(tree::Tree::Null) } else { chain::parse(text) };
-    spec.and_then(|spec| Chain::compile(operation, &spec))
-        .map_err(|fault| ProcessError::property(SPEC, fault))
+    parse(operation, text).map_err(|fault| ProcessError::property(SPEC, fault))
 }
 
 fn read_file(path: &str) -> Result<String, ProcessError> {
@@ -155,7 +159,7 @@ fn by_line(
 
 impl Transform for Jolt {
     fn start(context: &Context) -> Result<Self, ProcessError> {
-        let operation = context.get::<String>(TRANSFORM)?.replace("jolt-transform-", "");
+        let operation = context.get::<String>(TRANSFORM)?.replace(PREFIX, "");
         let value =
             if operation == "sort" { Arc::new(String::new()) } else { context.required(SPEC)? };
         let spec = match value.constant() {

@@ -93,8 +93,10 @@ impl Stars {
     /// Whether the key matches. `found` is given what each star stands for.
     pub(super) fn capture<'k>(&self, key: &'k str, mut found: impl FnMut(&'k str)) -> bool {
         let [first, middle @ .., last] = &self.0[..] else { return self.literal() == Some(key) };
-        let Some(mut rest) = key.strip_prefix(first).and_then(|rest| rest.strip_suffix(last))
-        else {
+        // Comparing with an empty `String` reads at its dangling pointer, which some CPUs do slowly.
+        let rest = if first.is_empty() { Some(key) } else { key.strip_prefix(first) };
+        let rest = if last.is_empty() { rest } else { rest.and_then(|it| it.strip_suffix(last)) };
+        let Some(mut rest) = rest else {
             return false;
         };
         for piece in middle {

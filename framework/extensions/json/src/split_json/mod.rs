@@ -126,6 +126,13 @@ impl SplitJson {
             }
             count += 1;
         }
+        // In memory the last would count, and here the first.
+        if is_found && let Some(name) = scanner.leave(names)? {
+            return Err(bad_input(format!(
+                "the name '{name}' occurs twice, before byte {}",
+                scanner.offset
+            )));
+        }
         // The parser takes memory for each level, so the nesting has to be known first.
         scanner.finish()?;
         let input = BufReader::with_capacity(

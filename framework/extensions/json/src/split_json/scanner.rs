@@ -109,6 +109,27 @@ impl<R: BufRead> Scanner<R> {
         }
     }
 
+    /// Goes to the value of an object's next member of this name.
+    fn find(&mut self, name: &str) -> Result<bool, ProcessError> {
+        while self.value(true)? && self.eat(b':')? {
+            if serde_json::from_slice::<String>(&self.text).is_ok_and(|key| key == name) {
+                return Ok(true);
+            }
+            self.value(false)?;
+        }
+        Ok(false)
+    }
+
+    /// Goes out again after the last item, and returns any of these names that occurs once more.
+    pub(super) fn leave<'n>(&mut self, names: &[&'n str]) -> Result<Option<&'n str>, ProcessError> {
+        for name in names.iter().rev() {
+            if (self.eat(b']')? || self.eat(b'}')?) && self.find(name)? {
+                return Ok(Some(name));
+            }
+        }
+        Ok(None)
+    }
+
     /// Goes inside the array that these names lead to, or the object if that will do.
     pub(super) fn enter(
         &mut self,
@@ -116,17 +137,8 @@ impl<R: BufRead> Scanner<R> {
         takes_object: bool,
     ) -> Result<bool, ProcessError> {
         for name in names {
-            if !self.eat(b'{')? {
+            if !self.eat(b'{')? || !self.find(name)? {
                 return Ok(false);
-            }
-            loop {
-                if !self.value(true)? || !self.eat(b':')? {
-                    return Ok(false);
-                } else if serde_json::from_slice::<String>(&self.text).is_ok_and(|key| key == *name)
-                {
-                    break;
-                }
-                self.value(false)?;
             }
         }
         Ok(self.eat(b'[')? || takes_object && self.eat(b'{')?)

@@ -239,3 +239,24 @@ fn the_source_can_be_lines_or_an_attribute_and_the_specification_an_expression()
         r#"{"c":1}"#
     );
 }
+
+#[test]
+fn long_numbers_are_not_rounded_to_be_compared() {
+    let (low, high, long) = ("9007199254740992", "9007199254740993", "123456789012345678901234");
+    check(
+        "modify-overwrite",
+        &[[
+            "{'a':'=max','b':'=min','c':'=sort','d':'=abs'}",
+            &format!("{{'a':[{high},{low}],'b':[{low},{high}],'c':[{high},{low}],'d':-{long}}}"),
+            &format!("{{'a':{high},'b':{low},'c':[{low},{high}],'d':{long}}}"),
+        ]],
+    );
+}
+
+#[test]
+fn a_specification_is_judged_for_its_operation() {
+    let refusal =
+        |properties| try_start("JoltTransformJSON", properties).err().unwrap().to_string();
+    assert!(refusal(&[]).contains("required, except for sorting"));
+    assert!(refusal(&[("jolt-spec", "{}")]).contains("a chain must be an array"));
+}

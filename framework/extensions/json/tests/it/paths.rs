@@ -132,6 +132,8 @@ fn a_streamed_document_has_limits_too() {
     runner
         .process(&[], [b"{\"a\":[1,\"\xff\"]}", &[b' '; 300_000][..]].concat())
         .take_failure("item 1, at byte 8");
+    let twice = format!("{{\"a\":[1],\"b\":{{\"a\":2}},\"a\":[3]{}}}", " ".repeat(300_000));
+    runner.process(&[], twice).take_failure("'a' occurs twice, before byte 25");
     runner.enqueue(&[], format!("{{\"a\":[],\"b\":{}", "[".repeat(300_000)).as_bytes());
     assert!(matches!(runner.trigger(), Err(ProcessError::OverLimit(_))));
 }

@@ -1,18 +1,20 @@
 //! Running a program between two streams.
 
 use std::collections::HashSet;
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, PipeReader, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, ChildStdin, Command, Stdio};
+use std::process::{Child, ChildStderr, ChildStdin, Command, Stdio};
 
 use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 use stoplog_api::ProcessError;
 
-const KEPT_ERRORS: u64 = 4000;
+const KEPT_ERRORS: usize = 4000;
 
 /// The programs that are running. Each leads a process group, and is not reaped while it is here,
 /// so that its number cannot have gone to another.
@@ -31,6 +33,33 @@ pub(super) fn start_of(mut stream: impl Read, most: u64) -> io::Result<Vec<u8>> 
     stream.by_ref().take(most).read_to_end(&mut start)?;
     io::copy(&mut stream, &mut io::sink())?;
     Ok(start)
+}
+
+/// The start of standard error. What the program leaves running may keep that open for ever, so
+/// once `ended` is closed, only what is there already is read.
+fn listen(mut stderr: ChildStderr, ended: &PipeReader) -> io::Result<Vec<u8>> {
+    let (mut start, mut block) = (Vec::new(), [0; 16 << 10]);
+    loop {
+        let mut pipes =
+            [stderr.as_fd(), ended.as_fd()].map(|it| PollFd::new(it, PollFlags::POLLIN));
+        match poll(&mut pipes, PollTimeout::NONE) {
+            Err(Errno::EINTR) => continue,
+            polled => polled?,
+        };
+        let [is_ready, has_ended] = pipes.map(|it| it.any().unwrap_or(true));
+        let length = if is_ready { stderr.read(&mut block)? } else { 0 };
+        start.extend_from_slice(&block[..length.min(KEPT_ERRORS - start.len())]);
+        if length == 0 || has_ended && start.len() == KEPT_ERRORS {
+            return Ok(start);
+        }
+    }
+}
+
+/// Waits for the program's end, and leaves it to be reaped.
+fn await_end(program: Pid) {
+    while waitid(Id::Pid(program), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT) == Err(Errno::EINTR)
+    {
+    }
 }
 
 fn kill(group: Pid) {
@@ -78,10 +107,13 @@ impl Children {
                 let feeder = stdin
                     .map(|stdin| thread().spawn_scoped(scope, move || feed(input, stdin, group)))
                     .transpose()?;
+                let (ended, running) = io::pipe()?;
                 let listener = stderr
-                    .map(|it| thread().spawn_scoped(scope, move || start_of(it, KEPT_ERRORS)))
+                    .map(|it| thread().spawn_scoped(scope, move || listen(it, &ended)))
                     .transpose()?;
                 let output = consume(&mut stdout.ok_or(ProcessError::Terminated)?)?;
+                await_end(group);
+                drop(running);
                 let panicked = |_| io::Error::other("a thread that served the command panicked");
                 feeder.map(|it| it.join().map_err(panicked)?).transpose()?;
                 let errors = listener.map(|it| it.join().map_err(panicked)?).transpose()?;
@@ -89,9 +121,7 @@ impl Children {
             };
             work().inspect_err(|_| kill(group))
         });
-        while waitid(Id::Pid(group), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT)
-            == Err(Errno::EINTR)
-        {}
+        await_end(group);
         self.0.lock().remove(&group);
         let (status, (output, errors)) = (child.wait()?, outcome?);
         let status = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0));

@@ -2,6 +2,7 @@
 
 mod child;
 
+use std::borrow::Cow;
 use std::io::{self, BufReader, ErrorKind};
 use std::process::Command;
 
@@ -37,8 +38,8 @@ const PROPERTIES: &[Property] = &[
         "Whether the arguments are in the next property, or in added ones named `command.argument.1` and so on.")
         .formerly(&["argumentsStrategy"]),
     template(ARGUMENTS,
-        "The arguments, with the delimiter between them, which double quotes protect. Unlike in \
-         NiFi, neither means anything in the result of an expression."),
+        "The arguments, with the delimiter, a tab or a line break between them, which double quotes protect. Unlike in \
+         NiFi, none of these means anything in the result of an expression."),
     with_default(DELIMITER, Text, ";", "One character.")
         .checked(|text| if text.chars().count() == 1 { Ok(()) } else { Err("it must be one character".to_owned()) }),
     flag(IGNORE_INPUT, false, "Whether the program gets no input in place of the content."),
@@ -57,7 +58,9 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
          `execution.command`, `execution.command.args`, `execution.status` and `execution.error` \
          are set; the last has the first 4,000 bytes of standard error. A program that a signal \
          ends has the status 128 plus its number. One that cannot be started is tried again after \
-         the penalty. Terminating the processor kills its programs and their process groups. The \
+         the penalty. A FlowFile is done when the program has ended \
+         and its output is closed, so what it leaves running must redirect that. \
+         Terminating the processor kills its programs and their process groups. The \
          node's own credentials are left out of the environment. After a crash, a program may run \
          again for the same FlowFile.",
         PROPERTIES,
@@ -104,7 +107,7 @@ impl Arguments {
                     whole.push_str(text);
                     for letter in text.chars() {
                         match letter {
-                            _ if letter == delimiter && !is_quoted => {
+                            _ if !is_quoted && [delimiter, '\t', '\r', '\n'].contains(&letter) => {
                                 each.push(std::mem::take(&mut last))
                             }
                             '"' if letter != delimiter => is_quoted = !is_quoted,
@@ -116,6 +119,14 @@ impl Arguments {
         }
         each.push(last);
         Ok((if whole.trim().is_empty() { Vec::new() } else { each }, whole))
+    }
+}
+
+/// The start of an output as text, without a last character that was cut in two.
+fn text_of(start: &[u8]) -> Cow<'_, str> {
+    match std::str::from_utf8(start) {
+        Err(cause) if cause.error_len().is_none() => text_of(&start[..cause.valid_up_to()]),
+        _ => String::from_utf8_lossy(start),
     }
 }
 
@@ -159,7 +170,7 @@ impl ExecuteStreamCommand {
         (program, arguments): (&str, &str),
         Ending { status, errors }: &Ending,
     ) -> Result<(), ProcessError> {
-        let errors = self.context.redact(&String::from_utf8_lossy(errors));
+        let errors = self.context.redact(&text_of(errors));
         if *status != 0 {
             let (uuid, program, errors) =
                 (uuid(flowfile), Escaped(program), Escaped(errors.trim_end()));
@@ -228,7 +239,7 @@ impl Transform for ExecuteStreamCommand {
         if let Some((name, length)) = &self.attribute {
             let (start, ending) =
                 self.children.attend(child, input, |output| Ok(start_of(output, *length)?))?;
-            session.put_attribute(flowfile, name, &String::from_utf8_lossy(&start))?;
+            session.put_attribute(flowfile, name, &text_of(&start))?;
             return self
                 .note(session, flowfile, (&program, &shown), &ending)
                 .map(|()| Route::To(ORIGINAL));

@@ -43,15 +43,20 @@ pub(crate) const MAX_AGE: Property = Property::new(
     "Maximum File Age",
     PropertyKind::TimePeriod,
     "Files modified longer ago are left.",
-);
+)
+.checked_with(|all, name| all.require_at_least::<TimePeriod>(name, MIN_AGE.name));
 pub(crate) const MIN_SIZE: Property =
     with_default("Minimum File Size", PropertyKind::DataSize, "0 B", "Smaller files are left.");
 pub(crate) const MAX_SIZE: Property =
-    Property::new("Maximum File Size", PropertyKind::DataSize, "Larger files are left.");
+    Property::new("Maximum File Size", PropertyKind::DataSize, "Larger files are left.")
+        .checked_with(|all, name| all.require_at_least::<DataSize>(name, MIN_SIZE.name));
 
 pub(crate) struct Selection {
     pub(crate) directory: PathBuf,
     pub(crate) ages: RangeInclusive<Duration>,
+    /// Whether a path filter is tried on the input directory itself, whose path is empty. NiFi's
+    /// ListFile does so, while its GetFile passes those files over.
+    pub(crate) filters_top: bool,
     recurse: bool,
     ignore_hidden: bool,
     file_filter: Option<Pattern>,
@@ -71,17 +76,10 @@ impl Selection {
             ..=period(MAX_AGE.name)?.unwrap_or(Duration::MAX);
         let sizes =
             size(MIN_SIZE.name)?.unwrap_or_default()..=size(MAX_SIZE.name)?.unwrap_or(u64::MAX);
-        if ages.is_empty() || sizes.is_empty() {
-            let (most, least) = if ages.is_empty() {
-                (MAX_AGE.name, MIN_AGE.name)
-            } else {
-                (MAX_SIZE.name, MIN_SIZE.name)
-            };
-            return Err(ProcessError::property(most, format!("it is less than '{least}'")));
-        }
         let recurse = context.parse_required(RECURSE.name)?;
         Ok(Self {
             directory: context.parse_required(DIRECTORY.name)?,
+            filters_top: false,
             recurse,
             ignore_hidden: context.parse_required(IGNORE_HIDDEN.name)?,
             file_filter: Pattern::of(context, FILE_FILTER.name)?,
@@ -133,7 +131,7 @@ impl Selection {
     /// `subdirectory` is empty for the input directory itself.
     fn selects_name(&self, subdirectory: &str, name: &str) -> Result<bool, ProcessError> {
         let passes = |filter: &Option<Pattern>, text: &str| match filter {
-            Some(filter) => Ok(!text.is_empty() && filter.matches(text)?),
+            Some(filter) => Ok((self.filters_top || !text.is_empty()) && filter.matches(text)?),
             None => Ok::<_, ProcessError>(true),
         };
         Ok(!(self.ignore_hidden && name.starts_with('.'))

@@ -57,7 +57,15 @@ impl Ledger {
     }
 
     pub(super) fn knows(&self, entry: Entry) -> bool {
-        entry.0 < self.floor || self.entries.contains(&entry)
+        entry.0 < self.floor || self.has(entry)
+    }
+
+    pub(super) fn has(&self, entry: Entry) -> bool {
+        self.entries.contains(&entry)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
     }
 
     pub(super) fn add(
@@ -89,29 +97,31 @@ impl Ledger {
         session.set_state(StateScope::Own, HEAD, Some(&encode(&head)))
     }
 
-    /// Over `capacity`, forgets the older half by raising the floor, but not above `settled`: the
-    /// time before which no file is still to be listed.
+    /// Forgets all but the files that are `still_there`. If those are too many for `capacity`, it
+    /// forgets their older half too by raising the floor, which it returns, but not above
+    /// `settled`: the time before which no file is still to be listed.
     pub(super) fn trim(
         &mut self,
         session: &mut dyn ProcessSession,
+        mut still_there: Vec<Entry>,
         capacity: usize,
         settled: Millis,
-    ) -> Result<(), ProcessError> {
-        if self.entries.len() <= capacity {
-            return Ok(());
-        }
-        let floor =
-            self.entries.iter().nth_back(capacity / 2).map_or(0, |entry| entry.0).min(settled);
+    ) -> Result<Option<Millis>, ProcessError> {
         // Rewriting all pages is worth it only for a good part of them.
-        if self.entries.range(..(floor, 0)).count() < self.entries.len() / 4 {
-            return Ok(());
+        let worthwhile = self.entries.len() - self.entries.len() / 4;
+        still_there.sort_unstable();
+        let middle = still_there.iter().nth_back(capacity / 2);
+        let floor = middle.filter(|_| still_there.len() > worthwhile).map(|it| it.0.min(settled));
+        still_there.retain(|entry| Some(entry.0) >= floor);
+        if still_there.len() > worthwhile {
+            return Ok(None);
         }
         for number in 0..=self.full_pages {
             session.set_state(StateScope::Own, &page_name(number), None)?;
         }
-        let kept = std::mem::take(&mut self.entries).split_off(&(floor, 0));
-        (self.floor, self.full_pages, self.last_page) = (floor.max(self.floor), 0, Vec::new());
-        kept.into_iter().try_for_each(|entry| self.add(session, entry))?;
-        self.save(session)
+        self.floor = self.floor.max(floor.unwrap_or(0));
+        (self.entries, self.full_pages, self.last_page) = Default::default();
+        still_there.into_iter().try_for_each(|entry| self.add(session, entry))?;
+        self.save(session).map(|()| floor)
     }
 }

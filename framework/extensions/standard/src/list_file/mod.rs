@@ -5,11 +5,11 @@ mod ledger;
 use std::collections::BinaryHeap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use stoplog_api::PropertyKind::{TimePeriod, Unsupported};
 use stoplog_api::{
-    FlowFile, Millis, ProcessError, ProcessSession, ProcessorDescriptor,
+    FlowFile, LogLevel, Millis, ProcessError, ProcessSession, ProcessorDescriptor,
     PropertyDescriptor as Property, now,
 };
 use stoplog_kit::property::{choice, flag, with_default, without_effect};
@@ -30,7 +30,7 @@ const INITIAL: &str = "Entity Tracking Initial Listing Target";
 const IN_STATE: &str = "Has no effect, as what was listed is always the processor's own state.";
 const UNTRACKED: &str = "Has no effect, as the time of disk operations is not tracked.";
 /// Of the node's budget, for each file that is remembered and for each that waits to be listed.
-const BUDGET_SHARES: (u64, u64) = (1024, 4096);
+const BUDGET_SHARES: [u64; 2] = [1024, 4096];
 /// A file's time may be this far behind the clock when it appears.
 const SETTLING: Millis = 60_000;
 
@@ -97,9 +97,10 @@ pub(crate) fn descriptor(disk: Disk) -> ProcessorDescriptor {
          Each file is remembered by its path, size and modification time, in the commit of its \
          FlowFile. So none is listed twice after a crash, and unlike in NiFi one that arrives late \
          with an old time is listed too. Past 262,144 files, or one for each KB of \
-         `stoplog.memory.budget`, the older half is forgotten, and files of their age are passed \
-         over from then on. One search finds at most a quarter of that number, and the next \
-         follows at once.",
+         `stoplog.memory.budget`, those that are gone are forgotten. If most are still there, so is \
+         the older half, with a warning, and files of their age are passed over from then on.\n\n\
+         A run lists all that is new, whatever its schedule: it pauses at back pressure, and goes \
+         on when there is room.",
         PROPERTIES,
         |_| relationships(&[(SUCCESS, "A FlowFile for each file.")]),
     )
@@ -121,10 +122,12 @@ struct ListFile {
     pending: Vec<Candidate>,
     /// Without tracking, where the last search had to stop.
     cursor: Option<Candidate>,
+    /// Whether the run needs another search once those are listed.
+    may_have_more: bool,
     told: Memory,
 }
 
-fn since_epoch(time: SystemTime) -> std::time::Duration {
+fn since_epoch(time: SystemTime) -> Duration {
     time.duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
@@ -150,12 +153,12 @@ impl ListFile {
         )
     }
 
-    /// A file that is to be listed now.
-    fn examine(
-        &self,
-        ledger: &Ledger,
-        relative: &Path,
-    ) -> Result<Option<(Entry, Metadata)>, Setback> {
+    fn is_wanted(&self, ledger: &Ledger, (entry, file): &(Entry, Metadata)) -> bool {
+        self.selection.selects_file(file) && !(self.tracks && ledger.knows(*entry))
+    }
+
+    /// A file whose name the filters choose.
+    fn examine(&self, relative: &Path) -> Result<Option<(Entry, Metadata)>, Setback> {
         if self.selection.choose(relative)?.is_none() {
             return Ok(None);
         }
@@ -168,23 +171,33 @@ impl ListFile {
             &modified.subsec_nanos().to_le_bytes(),
         ];
         let entry = (modified.as_millis() as Millis, fingerprint(&version));
-        let is_wanted = file.kind == EntryKind::File && self.selection.selects_file(&file);
-        Ok((is_wanted && !(self.tracks && ledger.knows(entry))).then_some((entry, file)))
+        Ok((file.kind == EntryKind::File).then_some((entry, file)))
     }
 
-    /// Finds the oldest files that are to be listed, and returns the time before which none is.
-    fn search(&mut self, ledger: &Ledger) -> Result<Millis, ProcessError> {
+    /// Finds the oldest files that are to be listed, and keeps the ledger within its share.
+    fn search(
+        &mut self,
+        session: &mut dyn ProcessSession,
+        ledger: &mut Ledger,
+    ) -> Result<(), ProcessError> {
         let youngest = self.selection.ages.start().as_millis() as Millis;
         let settled = now().saturating_sub(youngest).saturating_sub(SETTLING);
-        let most = (self.context.memory_budget() / BUDGET_SHARES.1).max(1) as usize;
+        let [capacity, most] =
+            BUDGET_SHARES.map(|share| (self.context.memory_budget() / share).max(1) as usize);
         let (mut oldest, cursor) = (BinaryHeap::new(), self.cursor.take());
+        let (mut still_there, is_crowded) = (Vec::new(), ledger.len() > capacity);
         for found in self.selection.list(&*self.context, &self.disk)? {
             let trouble = match found {
                 Found::Trouble(trouble) => trouble,
-                Found::File(relative) => match self.examine(ledger, &relative) {
-                    Ok(Some(((time, _), _))) => {
-                        oldest
-                            .extend(Some((time, relative)).filter(|it| Some(it) > cursor.as_ref()));
+                Found::File(relative) => match self.examine(&relative) {
+                    Ok(Some(found @ (entry, _))) => {
+                        if self.is_wanted(ledger, &found) {
+                            oldest.extend(
+                                Some((entry.0, relative)).filter(|it| Some(it) > cursor.as_ref()),
+                            );
+                        } else if is_crowded && ledger.has(entry) {
+                            still_there.push(entry);
+                        }
                         if oldest.len() > most {
                             oldest.pop();
                         }
@@ -199,9 +212,22 @@ impl ListFile {
         }
         self.told.end_listing();
         self.cursor = oldest.peek().filter(|_| !self.tracks).cloned();
+        self.may_have_more = oldest.len() == most || self.cursor.is_some();
         self.pending = oldest.into_sorted_vec();
         self.pending.reverse();
-        Ok(self.pending.last().map_or(settled, |first| first.0.min(settled)))
+        if !is_crowded {
+            return Ok(());
+        }
+        let settled = self.pending.last().map_or(settled, |first| first.0.min(settled));
+        if let Some(floor) = ledger.trim(session, still_there, capacity, settled)? {
+            let time = UNIX_EPOCH + Duration::from_millis(floor);
+            let time = text::format_time(time, &jiff::tz::TimeZone::system()).unwrap_or_default();
+            let warning = format_args!(
+                "too many listed files are still there to be remembered, so from now on any that was modified before {time} is passed over"
+            );
+            self.context.log(LogLevel::Warn, &warning);
+        }
+        Ok(())
     }
 
     fn emit(
@@ -236,7 +262,8 @@ impl ListFile {
 
 impl Poller for ListFile {
     fn start(context: Context, disk: Disk) -> Result<Self, ProcessError> {
-        let selection = Selection::read(&*context, &disk)?;
+        let mut selection = Selection::read(&*context, &disk)?;
+        selection.filters_top = true;
         let mut absolute_root = text::absolute(&selection.directory);
         // FetchFile takes no `..` from an attribute.
         if absolute_root.components().any(|step| step == Component::ParentDir) {
@@ -255,6 +282,7 @@ impl Poller for ListFile {
             ledger,
             pending,
             cursor,
+            may_have_more: false,
             told,
         })
     }
@@ -268,12 +296,7 @@ impl Poller for ListFile {
             }
         };
         if self.pending.is_empty() {
-            let settled = self.search(&ledger)?;
-            ledger.trim(
-                session,
-                (self.context.memory_budget() / BUDGET_SHARES.0) as usize,
-                settled,
-            )?;
+            self.search(session, &mut ledger)?;
             if self.pending.is_empty() {
                 self.context.yield_now();
             }
@@ -281,14 +304,16 @@ impl Poller for ListFile {
         let mut has_listed = false;
         while let Some((_, relative)) = self.pending.pop() {
             // What has gone or changed since the search is judged afresh.
-            let Ok(Some((entry, file))) = self.examine(&ledger, &relative) else { continue };
+            let found = self.examine(&relative).ok().flatten();
+            let Some((entry, file)) = found.filter(|it| self.is_wanted(&ledger, it)) else {
+                continue;
+            };
             self.emit(session, &relative, &file)?;
             if self.tracks {
                 ledger.add(session, entry)?;
                 has_listed = true;
             }
             if session.is_full() {
-                // On a slow schedule, one run still lists all that it found and that fits.
                 if has_listed {
                     ledger.save(session)?;
                 }
@@ -303,6 +328,9 @@ impl Poller for ListFile {
         }
         session.commit()?;
         self.ledger = Some(ledger);
+        if self.may_have_more || !self.pending.is_empty() {
+            self.context.carry_on();
+        }
         Ok(())
     }
 }

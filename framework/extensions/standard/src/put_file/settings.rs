@@ -37,9 +37,11 @@ pub(super) const PROPERTIES: &[Property] = &[
         .default("true"),
     Property::new(MOST_FILES, Integer(0, i32::MAX as i64), "The most names in the directory."),
     Property::new(MODIFIED, Text, "The file's time, such as 2026-01-31T23:59:00+0100.")
-        .expressions(),
+        .expressions()
+        .checked(|text| check_detail(text, parse_time)),
     Property::new(PERMISSIONS, Text, "The file's permissions, such as rw-r----- or 640.")
-        .expressions(),
+        .expressions()
+        .checked(|text| check_detail(text, parse_mode)),
     Property::new(OWNER, Text, "The name or number of the file's owner.").expressions(),
     Property::new(GROUP, Text, "The name or number of the file's group.").expressions(),
 ];
@@ -58,6 +60,10 @@ enum Detail<T> {
 }
 
 type Parser<T> = fn(&str) -> Result<T, String>;
+
+fn check_detail<T>(text: &str, parse: Parser<T>) -> Result<(), String> {
+    if text.trim().is_empty() { Ok(()) } else { parse(text.trim()).map(drop) }
+}
 
 fn parse_detail<T>(name: &str, text: &str, parse: Parser<T>) -> Result<Option<T>, ProcessError> {
     let text = Some(text.trim()).filter(|text| !text.is_empty());

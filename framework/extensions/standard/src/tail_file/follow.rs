@@ -1,5 +1,6 @@
 //! Following one log through its rotations.
 
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -36,13 +37,15 @@ pub(super) struct Chunk {
     pub(super) range: Range<u64>,
     /// The mark once they have been.
     pub(super) after: Mark,
+    /// Whether they are the last that the log has for now.
+    pub(super) is_last: bool,
 }
 
 pub(super) struct Log<'a> {
     pub(super) disk: &'a Disk,
     pub(super) path: &'a Path,
     /// Matches the names of its rolled files.
-    pub(super) rolled: Option<&'a Pattern>,
+    pub(super) rolled: &'a Pattern,
     /// How long a rolled file may still grow.
     pub(super) linger: Duration,
     /// The most that one FlowFile gets.
@@ -118,6 +121,11 @@ impl Mark {
     }
 }
 
+/// A file that cannot be opened is not ours, but one that is being renamed needs another look.
+fn unless_changed(cause: Setback) -> Result<bool, Setback> {
+    if let Setback::File(_) = cause { Ok(false) } else { Err(cause) }
+}
+
 impl Log<'_> {
     fn source(&self, path: PathBuf) -> Result<Option<Source>, Setback> {
         match self.disk.metadata(&path) {
@@ -135,28 +143,36 @@ impl Log<'_> {
         if is_same { Ok(file) } else { Err(Setback::Changed) }
     }
 
-    /// The files beside the live one that the pattern matches or the mark names, oldest first.
+    /// The files beside the live one that are rolled and unfinished, or that the mark is in under
+    /// any name, oldest first.
     fn rolled_files(&self, mark: &Mark) -> Result<Vec<Source>, Setback> {
         let mut found = Vec::new();
-        let may_be_renamed = self.rolled.is_none() && mark.position > 0;
-        let Some(directory) =
-            self.path.parent().filter(|_| self.rolled.is_some() || may_be_renamed)
-        else {
-            return Ok(found);
+        let Some(directory) = self.path.parent() else { return Ok(found) };
+        let entries = match self.disk.list(directory) {
+            Err(cause) if cause.io_kind() == Some(ErrorKind::PermissionDenied) => return Ok(found),
+            entries => entries?,
         };
-        for entry in self.disk.list(directory)? {
+        for entry in entries {
             let name = entry?.name;
             let path = directory.join(&name);
             let is_compressed =
                 path.extension().is_some_and(|it| COMPRESSED.iter().any(|known| it == *known));
-            let is_named =
-                self.rolled.map_or(Ok(true), |pattern| pattern.matches(&name.to_string_lossy()))?;
-            if is_named && !is_compressed && path != self.path {
-                let is_wanted = |it: &Source| {
-                    it.metadata.identity == mark.identity && mark.position > 0
-                        || self.rolled.is_some() && !mark.has_finished(&it.metadata)
-                };
-                found.extend(self.source(path)?.filter(is_wanted));
+            let is_named = self.rolled.matches(&name.to_string_lossy())?;
+            if is_compressed || path == self.path || !is_named && mark.position == 0 {
+                continue;
+            }
+            let source = match self.source(path) {
+                Err(_) if !is_named => None,
+                source => source?,
+            };
+            let Some(source) = source else { continue };
+            // The inode of a deleted log may have gone to a file that is none of our business.
+            let is_marked = mark.position > 0
+                && source.metadata.identity == mark.identity
+                && (is_named
+                    || self.open(&source).map_or_else(unless_changed, |it| mark.fits(&it))?);
+            if is_marked || is_named && !mark.has_finished(&source.metadata) {
+                found.push(source);
             }
         }
         // Of two with one time, `app.log.2` is the older.
@@ -186,7 +202,9 @@ impl Log<'_> {
         };
         let end = end.or((window.end - window.start == self.largest).then_some(window.end));
         let Some(end) = end.filter(|end| *end > mark.position) else { return Ok(None) };
-        Ok(Some(Chunk { after: mark.at(&file, identity, end)?, range: mark.position..end, file }))
+        let (after, is_last) =
+            (mark.at(&file, identity, end)?, window.end == len && source.path == self.path);
+        Ok(Some(Chunk { after, is_last, range: mark.position..end, file }))
     }
 
     /// The next lines. The mark moves past files that are finished, and `lost` is called if the

@@ -50,12 +50,16 @@ const PROPERTIES: &[Property] = &[
         "The path, or a regular expression for the whole path below the base directory.",
     )
     .required()
-    .formerly(&["File to Tail"]),
+    .formerly(&["File to Tail"])
+    .checked_with(|all, name| {
+        all.value(name).filter(|_| all.is(MODE, MULTIPLE)).map_or(Ok(()), Pattern::check)
+    }),
     Property::new(
         ROLLED,
         Text,
         "The names of rolled files in the same directory, with `*`, `?`, and `${filename}` for the \
-         log's name without its extension. Compressed files are passed over.",
+         log's name without its extension. Unset, they are the log's whole name with a number or \
+         a date after it, like `app.log.1` or `app.log-20260131`. Compressed files are passed over.",
     ),
     with_default(
         LINGER,
@@ -63,11 +67,13 @@ const PROPERTIES: &[Property] = &[
         "0 sec",
         "How long a rolled file must be unchanged before the next is begun.",
     ),
-    template(BASE, "Where multiple files are looked for.").formerly(&["tail-base-directory"]),
+    template(BASE, "Where multiple files are looked for.")
+        .formerly(&["tail-base-directory"])
+        .checked_with(|all, name| all.require_when(name, MODE, MULTIPLE)),
     choice(
         START,
         &["Beginning of File", ALL_TIME, NOW],
-        "Where the first run begins: at the live file, at the oldest rolled one, or after the last line.",
+        "Where the first run begins: at the live file, at the oldest that a rolling pattern matches, or after the last line.",
     ),
     without_effect(
         "State Location",
@@ -118,8 +124,8 @@ pub(crate) fn descriptor(disk: Disk) -> ProcessorDescriptor {
          neither loses nor repeats any. With nothing new, it rests for its yield duration.\n\n\
          A file is known by its inode, its start and the bytes before the position. One that is \
          renamed within its directory is read to its end, and left only once a newer one has \
-         content. With the rolling pattern, a copy made before a truncation is found too, and so \
-         are files that were rolled while the node was down. If the old file is gone, a warning \
+         content. Among the rolled files, a copy made before a truncation is found too, and so \
+         are those that were rolled while the node was down. If the old file is gone, a warning \
          says that lines may be missing.",
         PROPERTIES,
         |_| relationships(&[(SUCCESS, "The new lines.")]),
@@ -127,7 +133,7 @@ pub(crate) fn descriptor(disk: Disk) -> ProcessorDescriptor {
 }
 
 struct Tailed {
-    rolled: Option<Pattern>,
+    rolled: Pattern,
     /// Whether the last lookup found it.
     is_present: bool,
 }
@@ -166,8 +172,12 @@ fn store(
     )
 }
 
-fn rolled_pattern(glob: &str, path: &Path) -> Result<Pattern, ProcessError> {
+fn rolled_pattern(glob: Option<&str>, path: &Path) -> Result<Pattern, ProcessError> {
     let (mut regex, stem) = (String::new(), path.file_stem().unwrap_or_default().to_string_lossy());
+    let Some(glob) = glob else {
+        Pattern::quote(&path.file_name().unwrap_or_default().to_string_lossy(), &mut regex);
+        return Pattern::new(ROLLED, &(regex + "[._-][0-9][0-9._-]*"));
+    };
     for (place, piece) in glob.split("${filename}").enumerate() {
         Pattern::quote(if place > 0 { &stem } else { "" }, &mut regex);
         for letter in piece.chars() {
@@ -237,11 +247,10 @@ impl TailFile {
         let (mut files, lingering) =
             (BTreeMap::new(), known.iter().filter(is_lingering).map(|path| (path.clone(), false)));
         for (path, is_present) in lingering.chain(found.into_iter().map(|path| (path, true))) {
-            let rolled =
-                glob.as_ref().map(|glob| rolled_pattern(glob, path.as_ref())).transpose()?;
+            let rolled = rolled_pattern(glob.as_deref(), path.as_ref())?;
             if known.binary_search(&path).is_err() {
                 let mark = match self.context.get::<String>(START)?.as_str() {
-                    ALL_TIME => Ok(Mark::default()),
+                    ALL_TIME if glob.is_some() => Ok(Mark::default()),
                     // A file that appears later was written after the start.
                     NOW if is_first_run || self.pattern.is_none() => {
                         self.log(&path, &rolled).mark_at_end()
@@ -271,16 +280,10 @@ impl TailFile {
         Ok(())
     }
 
-    fn log<'a>(&'a self, path: &'a str, rolled: &'a Option<Pattern>) -> Log<'a> {
+    fn log<'a>(&'a self, path: &'a str, rolled: &'a Pattern) -> Log<'a> {
         let largest =
             self.context.size_limits().total.map_or(LARGEST, |most| (most / 2).clamp(1, LARGEST));
-        Log {
-            disk: &self.disk,
-            path: path.as_ref(),
-            rolled: rolled.as_ref(),
-            linger: self.linger,
-            largest,
-        }
+        Log { disk: &self.disk, path: path.as_ref(), rolled, linger: self.linger, largest }
     }
 
     /// Whether there were new lines.
@@ -301,7 +304,7 @@ impl TailFile {
         let mut mark = stored.clone();
         let chunk = self.log(path, &tailed.rolled).next(&mut mark, lost)?;
         let has_lines = chunk.is_some();
-        if let Some(Chunk { file, range, after }) = chunk {
+        if let Some(Chunk { file, range, after, is_last }) = chunk {
             let writer = copy(session, &file, range.clone())?;
             if !after.fits(&file)? {
                 return Err(Setback::Changed);
@@ -319,6 +322,9 @@ impl TailFile {
             session.report(&flowfile, Transit::Receive, &text::uri(file.path()));
             session.transfer(flowfile, SUCCESS)?;
             mark = after;
+            if !is_last {
+                self.context.carry_on();
+            }
         }
         if mark != stored {
             store(session, path, &mark).map_err(Setback::Node)?;
@@ -364,6 +370,9 @@ impl Poller for TailFile {
             }
             if has_lines && session.is_full() {
                 self.last_served.clone_from(path);
+                if self.files.len() > 1 {
+                    self.context.carry_on();
+                }
                 break;
             }
         }

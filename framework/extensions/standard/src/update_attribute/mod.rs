@@ -36,7 +36,8 @@ const PROPERTIES: &[Property] = &[
         "Whether each value that is set is also kept, for `getStateValue` to read at the next \
          FlowFile. The state commits with the FlowFiles. A kept value may have 64 KB.",
     ),
-    Property::new(INITIAL, Text, "What each kept value is at first. It is required with state."),
+    Property::new(INITIAL, Text, "What each kept value is at first. It is required with state.")
+        .checked_with(|all, name| all.require_when(name, STORE, LOCALLY)),
     without_effect(
         "Cache Value Lookup Cache Size",
         "Has no effect, as attributes are shared anyway.",

@@ -93,3 +93,30 @@ fn what_cannot_be_started_is_tried_again_only_if_that_can_help() {
     runner.enqueue(&[("v", "a\0b")], b"");
     assert!(matches!(runner.trigger(), Err(ProcessError::OverLimit(_))));
 }
+
+#[test]
+fn written_tabs_and_line_breaks_end_an_argument_as_in_nifi() {
+    let runner = command("printf", "<%s>\na\tb;\"c\nd\";${v}", &[]);
+    assert_eq!(
+        runner.process(&[("v", "e\nf")], "").take_texts("output stream"),
+        ["<a><b><c\nd><e\nf>"]
+    );
+}
+
+#[test]
+fn an_attribute_is_cut_between_characters() {
+    let more = [("Output Destination Attribute", "out"), ("Max Attribute Length", "3")];
+    let original = command("cat", "", &more).process(&[], "éé").take_one("original");
+    assert_eq!(original.attribute("out"), Some("é"));
+}
+
+#[test]
+fn what_a_program_leaves_running_does_not_hold_the_flowfile() {
+    let place = tempfile::tempdir().unwrap();
+    // It ends with its directory, or else says that it was waited for.
+    let lingering = "for i in $(seq 200); do [ -e here ] || exit; sleep 0.1; done; echo late >&2";
+    let script = format!("-c;\"touch here; ({lingering}) >/dev/null & echo early >&2\"");
+    let runner = command("sh", &script, &[("Working Directory", place.path().to_str().unwrap())]);
+    let output = runner.process(&[], "").take_one("output stream");
+    assert_eq!(output.attribute("execution.error"), Some("early\n"));
+}

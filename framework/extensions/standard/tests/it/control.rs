@@ -127,4 +127,5 @@ fn an_attribute_can_be_counted_and_the_excess_diverted() {
     assert_eq!(values(&runner.take("rate exceeded"), "n"), ["3"]);
     runner.take_failure("'n' is not a whole number");
     assert_says(&refusal("ControlRate", &[]), "Maximum Rate");
+    assert_says(&refusal("ControlRate", &[("Maximum Rate", "10")]), "it must be a size");
 }

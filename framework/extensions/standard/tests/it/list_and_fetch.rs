@@ -98,6 +98,49 @@ fn without_tracking_every_listing_has_every_file() {
     );
 }
 
+#[test]
+fn one_run_of_a_slow_schedule_lists_everything() {
+    let (sim, mut setup) = (SimDisk::new(1), Setup::default());
+    setup.memory_budget = 100 << 10;
+    (0..60).for_each(|number| put_at(&sim, &format!("/in/{number}"), "", 1));
+    for (strategy, expected) in [("timestamps", [60, 0]), ("none", [60, 60])] {
+        let runner = list(&setup, &sim, &[("Listing Strategy", strategy)]);
+        runner.set(|it| (it.full_at, it.back_pressure) = (10, Some("full".to_owned())));
+        let counts =
+            [(); 2].map(|()| runner.run_once().map(|()| runner.take("success").len()).unwrap());
+        assert_eq!(counts, expected);
+    }
+}
+
+#[test]
+fn files_that_are_gone_make_room_so_that_a_late_one_is_still_listed() {
+    let (sim, mut setup) = (SimDisk::new(1), Setup::default());
+    setup.memory_budget = 20 << 10;
+    put_at(&sim, "/in/stays", "", 50);
+    let mut runner = list(&setup, &sim, &[]);
+    assert_eq!(listed(&runner), "stays");
+    for time in 100..200 {
+        put_at(&sim, "/in/passing", "", time);
+        assert_eq!(listed(&runner), "passing");
+    }
+    runner.restart().unwrap();
+    put_at(&sim, "/in/late", "", 1);
+    assert_eq!(listed(&runner), "late");
+    assert!(setup.state_size() < 16 * 30 && runner.observed().logs.is_empty());
+
+    (0..40).for_each(|number| put_at(&sim, &format!("/in/{number}"), "", 300 + number));
+    assert_eq!(listed(&runner).split(' ').count(), 40);
+    crate::assert_says(&crate::logs(&runner)[0], "is passed over");
+}
+
+#[test]
+fn a_path_filter_is_tried_on_the_top_too() {
+    let sim = SimDisk::new(1);
+    put_at(&sim, "/in/top", "", 1);
+    put_at(&sim, "/in/done/old", "", 2);
+    assert_eq!(listed(&list(&Setup::default(), &sim, &[("Path Filter", "(?!done).*")])), "top");
+}
+
 fn fetch(sim: &SimDisk, properties: Pairs) -> TestRunner {
     TestRunner::start(&descriptor(sim.disk(), "FetchFile"), properties).unwrap()
 }

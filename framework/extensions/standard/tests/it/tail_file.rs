@@ -124,7 +124,7 @@ fn any_mix_of_rotations_and_restarts_gives_every_line_once_and_in_order() {
         let (logs, mut random) = (Logs::new(), fastrand::Rng::with_seed(seed));
         logs.append("app.log", "");
         let (mut runner, mut written, mut read, mut rolled) =
-            (logs.tail(&[ROLLED]), String::new(), String::new(), 0);
+            (logs.tail(&[ROLLED][..seed as usize % 2]), String::new(), String::new(), 0);
         for step in 0..60 {
             match random.u8(..8) {
                 way @ (0 | 1) => {
@@ -175,4 +175,44 @@ fn many_files_are_found_and_forgotten() {
     }
     assert_eq!([news(&runner), news(&runner)], ["", ""]);
     assert!(setup.state_size() < 10);
+}
+
+#[test]
+fn a_stranger_with_the_inode_of_the_log_is_not_read() {
+    let files = Logs::new();
+    files.append("app.log", "old\n");
+    let runner = files.tail(&[]);
+    files.rename("app.log", "auth.log");
+    fs::write(files.path("auth.log"), "").unwrap();
+    files.append("auth.log", "secret\n");
+    files.append("app.log", "new\n");
+    assert_eq!(news(&runner), "old\n|new\n");
+    assert_says(&logs(&runner)[0], "may be missing");
+}
+
+#[test]
+fn a_renamed_file_is_finished_although_the_pattern_misses_it() {
+    let logs = Logs::new();
+    logs.append("app.log", "one\n");
+    let runner = logs.tail(&[ROLLED]);
+    logs.append("app.log", "two\n");
+    logs.rename("app.log", "app.old");
+    logs.append("app.log", "three\n");
+    assert_eq!(news(&runner), "one\n|two\n|three\n");
+}
+
+#[test]
+fn one_run_of_a_slow_schedule_catches_up_with_every_rotation() {
+    let logs = Logs::new();
+    let runner = logs.tail(&[]);
+    for (name, text) in [
+        ("app.log-20260130", "a\n"),
+        ("app.log-20260131", "b\n"),
+        ("app.log.lock", "no\n"),
+        ("app.log", "c\n"),
+    ] {
+        logs.append(name, text);
+    }
+    runner.run_once().unwrap();
+    assert_eq!(runner.take_texts("success"), ["a\n", "b\n", "c\n"]);
 }

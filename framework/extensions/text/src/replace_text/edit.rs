@@ -11,6 +11,8 @@ use stoplog_kit::{Pattern, Value};
 use super::replacement::{Token, tokens};
 use crate::decoded::Decoded;
 
+pub(super) const BOM: &[u8] = "\u{feff}".as_bytes();
+
 /// With all that depends on the FlowFile worked out.
 pub(super) enum Edit<'a> {
     /// What goes before the text, whether the text stays, and what goes after it.
@@ -24,6 +26,16 @@ pub(super) enum Edit<'a> {
 }
 
 impl Edit<'_> {
+    /// Whether a byte order mark stays before the changed text. A search is tried on the mark
+    /// alone, as flows remove one by searching for it.
+    pub(super) fn spares_bom(&self, flowfile: &FlowFile) -> bool {
+        if let Self::Wrap(_, keeps, _) = self {
+            return *keeps;
+        }
+        let mut changed = Vec::new();
+        self.write(flowfile, (BOM, 0), &mut changed).is_err() || changed.starts_with(BOM)
+    }
+
     /// Writes the changed text, whose last `ending` bytes end its line.
     pub(super) fn write(
         &self,

@@ -2,21 +2,21 @@ mod edit;
 mod replacement;
 
 use std::borrow::Cow;
-use std::io::{BufRead, Write};
+use std::io::{BufRead, Read, Write};
 
 use memchr::memmem::Finder;
 use stoplog_api::PropertyKind::DataSize;
 use stoplog_api::{
-    FlowFile, ProcessError, ProcessSession, ProcessorDescriptor, PropertyDescriptor as Property,
-    Subject, ValuePart,
+    Configuration, FlowFile, ProcessError, ProcessSession, ProcessorDescriptor,
+    PropertyDescriptor as Property, ValuePart,
 };
 use stoplog_kit::property::{CHARACTER_SET, choice, template, with_default};
 use stoplog_kit::{
     Compiled, Context, FAILURE, Lines, Pattern, Route, SUCCESS, Transform, Value, bad_input, copy,
-    read_start, relationships, rewrite,
+    relationships, rewrite,
 };
 
-use self::edit::Edit;
+use self::edit::{BOM, Edit};
 
 const STRATEGY: &str = "Replacement Strategy";
 const STRATEGIES: &[&str] = &[
@@ -42,15 +42,18 @@ const PROPERTIES: &[Property] = &[
     template(SEARCH, "A regular expression, in which the result of an expression is literal, or else the literal text.")
         .required()
         .default("(?s)(^.*$)")
-        .formerly(&["Regular Expression"]),
+        .formerly(&["Regular Expression"])
+        .checked_with(check_search),
     template(REPLACEMENT,
         "The new text. For a regular expression, `$1` is a group, `${'$1'}` is that group in an \
          expression, and a backslash protects the next character, unless the text has a `$` before \
          a non-digit. Unlike in NiFi, the result of an expression keeps its backslashes.")
         .required()
         .default("$1"),
-    template(BEFORE, "What `Surround` puts first."),
-    template(AFTER, "What `Surround` puts last."),
+    template(BEFORE, "What `Surround` puts first.")
+        .checked_with(|all, name| all.require_when(name, STRATEGY, "Surround")),
+    template(AFTER, "What `Surround` puts last.")
+        .checked_with(|all, name| all.require_when(name, STRATEGY, "Surround")),
     CHARACTER_SET,
     with_default(BUFFER, DataSize, "1 MB",
         "The longest line, or the largest entire text that is searched. Prepending, appending and \
@@ -64,7 +67,9 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
     ReplaceText::describe(
         "org.apache.nifi.processors.standard.ReplaceText",
         "Changes the content's text. Line by line, content of any size is streamed. A byte that is \
-         not UTF-8 counts as one character and comes through as it was, where NiFi would replace it.",
+         not UTF-8 counts as one character and comes through as it was, where NiFi would replace it.\n\n\
+         A byte order mark is not part of the text, so `^` matches after it and nothing is put \
+         before it. It is dropped if the whole text is replaced, or the search would remove it.",
         PROPERTIES,
         |_| {
             relationships(&[
@@ -76,6 +81,14 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
             ])
         },
     )
+}
+
+fn check_search(all: &Configuration<'_>, name: &str) -> Result<(), String> {
+    match (all.value(STRATEGY), all.value(name)) {
+        (Some("Regex Replace"), Some(pattern)) => Pattern::check(pattern),
+        (Some("Literal Replace"), Some("")) => Err("it is empty".to_owned()),
+        _ => Ok(()),
+    }
 }
 
 enum Strategy {
@@ -113,13 +126,7 @@ impl ReplaceText {
                 Edit::Literal(Box::new(finder), replacement.evaluate(Some(flowfile))?)
             }
             Strategy::Regex(search, replacement) => {
-                let mut source = String::new();
-                for part in search.parts(Subject::of(flowfile))? {
-                    match part {
-                        ValuePart::Written(text) => source.push_str(text),
-                        ValuePart::Evaluated(text) => Pattern::quote(&text, &mut source),
-                    }
-                }
+                let source = Pattern::source(&**search, flowfile)?;
                 let pattern = self.patterns.get(&source, |text| Pattern::new(SEARCH, text))?;
                 let groups = pattern.regex.group_count();
                 match replacement.constant() {
@@ -174,7 +181,6 @@ impl ReplaceText {
 impl Transform for ReplaceText {
     fn start(context: &Context) -> Result<Self, ProcessError> {
         let (search, replacement) = (context.required(SEARCH)?, context.required(REPLACEMENT)?);
-        let patterns = Compiled::default();
         let strategy = match context.get::<String>(STRATEGY)?.as_str() {
             "Prepend" => Strategy::Wrap(Some(replacement), true, None),
             "Append" => Strategy::Wrap(None, true, Some(replacement)),
@@ -185,17 +191,8 @@ impl Transform for ReplaceText {
             ),
             "Always Replace" => Strategy::Wrap(Some(replacement), false, None),
             "Substitute Variables" => Strategy::Substitute,
-            "Literal Replace" if search.constant() == Some("") => {
-                return Err(ProcessError::property(SEARCH, "it is empty"));
-            }
             "Literal Replace" => Strategy::Literal(search, replacement),
-            _ => {
-                search
-                    .constant()
-                    .map(|text| patterns.get(text, |text| Pattern::new(SEARCH, text)))
-                    .transpose()?;
-                Strategy::Regex(search, replacement)
-            }
+            _ => Strategy::Regex(search, replacement),
         };
         let changes_line: fn(bool, bool) -> bool = match context.get::<String>(LINES)?.as_str() {
             "Last-Line" => |_, last| last,
@@ -205,7 +202,7 @@ impl Transform for ReplaceText {
         };
         Ok(Self {
             strategy,
-            patterns,
+            patterns: Compiled::default(),
             buffer: context.buffer_size(BUFFER)?,
             changes_line: Some(changes_line).filter(|_| !context.is(MODE, ENTIRE)),
             is_first_only: context.is(LINES, "First-Line"),
@@ -218,17 +215,28 @@ impl Transform for ReplaceText {
         flowfile: &mut FlowFile,
     ) -> Result<Route<'_>, ProcessError> {
         let (edit, size) = (self.edit(flowfile)?, flowfile.size());
-        let content =
-            rewrite(session.new_content()?, size, |output| match (self.changes_line, &edit) {
+        let content = rewrite(session.new_content()?, size, |output| {
+            let mut input = session.read(flowfile)?;
+            let mut start = Vec::new();
+            copy(&mut input.by_ref().take(BOM.len() as u64), &mut start)?;
+            if start == BOM {
+                start.clear();
+                if self.changes_line.is_some_and(|changes| !changes(true, false))
+                    || edit.spares_bom(flowfile)
+                {
+                    output.write_all(BOM)?;
+                }
+            }
+            let mut input = start.as_slice().chain(input);
+            match (self.changes_line, &edit) {
                 (Some(changes_line), _) => {
-                    self.by_line((flowfile, &edit), changes_line, session.read(flowfile)?, output)
+                    self.by_line((flowfile, &edit), changes_line, input, output)
                 }
                 (None, Edit::Wrap(before, keeps, after)) => {
                     output.write_all(before.as_bytes())?;
-                    copy(
-                        &mut session.read_range(flowfile, 0..if *keeps { size } else { 0 })?,
-                        output,
-                    )?;
+                    if *keeps {
+                        copy(&mut input, output)?;
+                    }
                     Ok(output.write_all(after.as_bytes())?)
                 }
                 _ if size > self.buffer as u64 => Err(bad_input(format!(
@@ -236,9 +244,12 @@ impl Transform for ReplaceText {
                     self.buffer
                 ))),
                 _ => {
-                    edit.write(flowfile, (&read_start(session, flowfile, self.buffer)?, 0), output)
+                    let mut text = Vec::with_capacity(size as usize);
+                    copy(&mut input, &mut text)?;
+                    edit.write(flowfile, (&text, 0), output)
                 }
-            })?;
+            }
+        })?;
         drop(edit);
         session.set_content(flowfile, content).map(|()| Route::To(SUCCESS))
     }

@@ -135,3 +135,18 @@ fn more_groups_than_can_be_open_take_more_passes_up_to_a_limit() {
         .enqueue(&[], (0..10_001).map(|line| format!("{line},x\n")).collect::<String>().as_bytes());
     assert!(matches!(runner.trigger(), Err(ProcessError::OverLimit(_))));
 }
+
+#[test]
+fn an_attribute_in_a_pattern_is_plain_text() {
+    let runner = start("RouteOnContent", &[("mine", "${word}.")]);
+    runner.process(&[("word", "a.(")], "a.(1").process(&[("word", "a.")], "ab1");
+    assert_eq!([runner.take_texts("mine"), runner.take_texts("unmatched")], [["a.(1"], ["ab1"]]);
+}
+
+#[test]
+fn a_condition_is_judged_by_its_strategy() {
+    let starts =
+        |strategy| try_start("RouteText", &[("Matching Strategy", strategy), ("x", "(")]).is_ok();
+    let strategies = ["Contains", "Contains Regular Expression", "Satisfies Expression"];
+    assert_eq!(strategies.map(starts), [true, false, false]);
+}

@@ -129,3 +129,35 @@ fn a_fault_of_the_node_is_not_the_flowfiles() {
     runner.set(|it| it.fail_writes = Some(std::io::ErrorKind::StorageFull));
     assert!(runner.trigger().is_err() && runner.queued() == 1);
 }
+
+#[test]
+fn a_byte_order_mark_never_ends_up_inside_the_text() {
+    let marked = "\u{feff}a,b\r\n";
+    assert_eq!(regex("^(.*),(.*)$", "$2,$1", marked), "\u{feff}b,a\r\n");
+    assert_eq!(regex("^a", "x", marked), "\u{feff}x,b\r\n");
+    assert_eq!(regex("(.+)", "[$1]", marked), "[a,b]\r\n");
+    for removal in [r"\uFEFF", r"[^\x00-\x7F]"] {
+        assert_eq!(regex(removal, "", marked), "a,b\r\n");
+    }
+    let with = |strategy, more| {
+        replaced(&[("Replacement Strategy", strategy), ("Replacement Value", "x"), more], marked)
+    };
+    assert_eq!(
+        [with("Prepend", ENTIRE), with("Always Replace", ENTIRE)],
+        ["\u{feff}xa,b\r\n", "x"]
+    );
+    assert_eq!(
+        with("Always Replace", ("Line-by-Line Evaluation Mode", "Except-First-Line")),
+        marked
+    );
+}
+
+#[test]
+fn a_search_is_judged_by_its_strategy() {
+    let starts = |strategy, search| {
+        try_start("ReplaceText", &[("Replacement Strategy", strategy), ("Search Value", search)])
+            .is_ok()
+    };
+    assert!(starts("Literal Replace", "(") && !starts("Regex Replace", "("));
+    assert!(!starts("Literal Replace", "") && !starts("Surround", "a"));
+}

@@ -85,3 +85,13 @@ fn a_long_split_takes_many_commits_and_survives_restarts_and_failures() {
         assert!(runner.observed().commits.iter().all(|count| *count <= full_at));
     }
 }
+
+#[test]
+fn a_long_split_does_not_wait_for_the_schedule() {
+    let runner = start("SplitText", &[("Line Split Count", "1")]);
+    runner.set(|it| it.full_at = 10);
+    runner.enqueue(&[], "a\n".repeat(250).as_bytes());
+    runner.enqueue(&[], b"next");
+    runner.run_once().unwrap();
+    assert_eq!((runner.take("splits").len(), runner.queued()), (250, 1));
+}
