@@ -106,14 +106,18 @@ pub fn benchmarks() -> impl Iterator<Item = Benchmark> {
 }
 
 pub fn pipeline(dir: &Path) -> Result<Sample> {
-    let node = start(Settings::new(dir), PIPELINE)?;
-    Ok(vec![(FLOWFILES, pipeline_rate(node)?), peak_rss()?])
+    pipeline_for(dir, MEASURED)
 }
 
-fn pipeline_rate(node: &Node) -> Result<f64> {
+pub fn pipeline_for(dir: &Path, measured: Duration) -> Result<Sample> {
+    let node = start(Settings::new(dir), PIPELINE)?;
+    Ok(vec![(FLOWFILES, pipeline_rate(node, measured)?), peak_rss()?])
+}
+
+fn pipeline_rate(node: &Node, measured: Duration) -> Result<f64> {
     std::thread::sleep(WARM_UP);
     let (began, before) = (Instant::now(), processor(node, "Read")?.taken);
-    std::thread::sleep(MEASURED);
+    std::thread::sleep(measured);
     let read = processor(node, "Read")?.taken - before;
     ensure!(node.status().provenance.lost_events == 0, "provenance has a gap");
     Ok(read as f64 / 1000.0 / began.elapsed().as_secs_f64())
@@ -122,7 +126,7 @@ fn pipeline_rate(node: &Node) -> Result<f64> {
 fn provenance(dir: &Path) -> Result<Sample> {
     let node = start(Settings::new(dir), PIPELINE)?;
     let (store, alone, source) =
-        (node.provenance(), pipeline_rate(node)?, processor(node, "Make")?.identifier);
+        (node.provenance(), pipeline_rate(node, MEASURED)?, processor(node, "Make")?.identifier);
     while store.cursor() < EVENTS {
         std::thread::sleep(Duration::from_millis(10));
     }
@@ -149,7 +153,7 @@ fn provenance(dir: &Path) -> Result<Sample> {
 
     node.edit([Edit::Start(source)])?;
     let beside_a_scan = std::thread::scope(|scope| -> Result<f64> {
-        let rate = scope.spawn(|| pipeline_rate(node));
+        let rate = scope.spawn(|| pipeline_rate(node, MEASURED));
         while !rate.is_finished() {
             scan()?;
         }

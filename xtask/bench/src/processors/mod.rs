@@ -23,18 +23,21 @@ use crate::load;
 
 const SMALL: u64 = 1024;
 const LARGE: u64 = 1 << 30;
-const MEASURED: Duration = Duration::from_secs(2);
+const MEASURED: Duration = Duration::from_millis(1500);
+const FAN_OUT: &str = "sent on for each";
 const BYTES: &str = "MB/s";
 const LISTED_FILES: u64 = 50_000;
 /// Stands for `pipeline` on a large file: the engine reads it and writes it anew.
 const COPY: Case =
     Case { processor: "Copy", properties: "", large: Some(""), input: Input::Lines, library: None };
 
-/// The target is half the rate of the slower of the two others.
+/// The target is half the rate of the slower of the two others. Where one FlowFile becomes
+/// several, `pipeline` has to move as many.
 fn benchmark(name: String, figure: &'static str, contenders: Vec<Contender>) -> Benchmark {
     let judge = Box::new(move |results: &crate::harness::Results| {
         let ratio = results.median(|it| {
-            it.get("Stoplog", figure) / it.get("pipeline", figure).min(it.get("library", figure))
+            let pipeline = it.get("pipeline", figure) / it.get("Stoplog", FAN_OUT).max(1.0);
+            it.get("Stoplog", figure) / pipeline.min(it.get("library", figure))
         });
         let memory = results.highest("Stoplog", "MB RSS");
         vec![
@@ -46,7 +49,7 @@ fn benchmark(name: String, figure: &'static str, contenders: Vec<Contender>) -> 
 }
 
 pub fn benchmarks() -> impl Iterator<Item = Benchmark> {
-    let pipeline = || Contender::new("pipeline", engine::pipeline);
+    let pipeline = || Contender::new("pipeline", |dir| engine::pipeline_for(dir, MEASURED));
     let copy = || Contender::new("pipeline", |dir| large(COPY, dir));
     let on_small = CASES.iter().map(move |&case| {
         let library =
@@ -194,9 +197,10 @@ fn small(case: Case, dir: &Path) -> Result<Sample> {
     std::thread::sleep(WARM_UP);
     let (began, before) = (Instant::now(), processor(node, "Work")?.taken);
     std::thread::sleep(MEASURED);
-    let rate =
-        (processor(node, "Work")?.taken - before) as f64 / 1000.0 / began.elapsed().as_secs_f64();
-    check(node).and_then(|()| Ok(vec![(FLOWFILES, rate), peak_rss()?]))
+    let taken = processor(node, "Work")?.taken;
+    let rate = (taken - before) as f64 / 1000.0 / began.elapsed().as_secs_f64();
+    let fan_out = (processor(node, "Discard")?.taken as f64 / taken as f64).round();
+    check(node).and_then(|()| Ok(vec![(FLOWFILES, rate), (FAN_OUT, fan_out), peak_rss()?]))
 }
 
 fn small_in_library(case: Case) -> Result<Sample> {
