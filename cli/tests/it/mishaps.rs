@@ -88,3 +88,19 @@ fn an_export_that_cannot_work_is_found_before_anything_runs() {
     assert!(place.run(&format!("run flow.yaml {setting}"), 1).contains("not to gs://"));
     assert!(!place.path("data").exists());
 }
+
+#[test]
+fn a_flow_that_logs_its_failures_as_errors_gets_every_one() {
+    let flow = "
+flowContents:
+  processors:
+    - {name: Get, type: GetFile, properties: {Input Directory: in}}
+    - {name: Say, type: LogMessage, properties: {Log Level: error, Log Message: given up}}
+    - {name: Show, type: LogAttribute, properties: {Log Level: warn}, autoTerminatedRelationships: [success]}
+  connections:
+    - {source: Get, destination: Say, selectedRelationships: [success]}
+    - {source: Say, destination: Show, selectedRelationships: [success]}
+";
+    let log = place_with(flow, 30, 1).run("run flow.yaml --until-idle", 0);
+    assert_eq!(["given up", "logging for FlowFile"].map(|it| log.matches(it).count()), [30, 30]);
+}

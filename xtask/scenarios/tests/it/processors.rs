@@ -140,6 +140,17 @@ fn i3_a_late_file_with_the_newest_time_is_listed_and_none_twice() {
 }
 
 #[test]
+fn a_listing_that_runs_once_goes_on_after_back_pressure() {
+    let mut bench = Bench::new();
+    bench.rig.set("stoplog.memory.budget", "8 MB");
+    bench.rig.set("stoplog.flowfile.max.attributes.size", "1 MB");
+    (0..2100).for_each(|number| bench.put_file(&format!("/in/{number}"), 100));
+    let list = "List: ListFile, schedulingPeriod: 365000 days, properties: {Input Directory: /in}";
+    bench.rig.start(&flow(&[list, "Out: Keep"], &["List success Out, limit: 100"]));
+    assert_eq!(bench.results(2100).len(), 2100);
+}
+
+#[test]
 fn more_fragments_than_the_connections_hold_are_split_and_joined_across_crashes() {
     let (mut bench, text) = (Bench::new(), lines(3000));
     let with = |consumer| {

@@ -156,3 +156,10 @@ fn one_processor_gzips_each_flowfile_by_itself() {
         assert!(unpacker.process(&[], packed.content).take_one("success").content == content);
     }
 }
+
+#[test]
+fn the_name_can_be_left_out_of_the_decision() {
+    let runner = start("IdentifyMimeType", &[("Use Filename In Detection", "false")]);
+    let output = runner.process(&[("filename", "a.json")], "{}").take_one("success");
+    assert_eq!(output.attribute("mime.type"), Some("text/plain"));
+}

@@ -158,3 +158,14 @@ fn properties_that_contradict_each_other_are_refused() {
     assert!(refusal(&[("Demarcator File", "\n")]).contains("set 'Delimiter Strategy'"));
     start("MergeContent", &[("Demarcator", "\n"), ("Delimiter Strategy", "Do Not Use Delimiters")]);
 }
+
+#[test]
+fn fragments_are_ordered_by_number() {
+    let runner = merge(&[("Merge Strategy", "Defragment")]);
+    for index in ["10", "9", "11"] {
+        let place =
+            [("fragment.identifier", "a"), ("fragment.count", "3"), ("fragment.index", index)];
+        runner.process(&place, format!("{index},"));
+    }
+    assert_eq!(runner.take_texts("merged"), ["9,10,11,"]);
+}

@@ -245,3 +245,13 @@ fn a_move_to_another_volume_survives_a_power_cut_and_needs_each_of_its_syncs() {
     let without_each = Vec::from_iter(lines.into_iter().map(|line| survives_without(Some(line)).0));
     assert_eq!((is_whole, without_each), (true, vec![false; 2]));
 }
+
+#[test]
+fn a_file_that_grows_within_one_tick_of_the_clock_is_listed_again() {
+    let sim = SimDisk::new(1);
+    put_at(&sim, "/in/a", "half", 7);
+    let runner = list(&Setup::default(), &sim, &[]);
+    assert_eq!(listed(&runner), "a");
+    put_at(&sim, "/in/a", "half and half", 7);
+    assert_eq!(listed(&runner), "a");
+}

@@ -216,3 +216,15 @@ fn one_run_of_a_slow_schedule_catches_up_with_every_rotation() {
     runner.run_once().unwrap();
     assert_eq!(runner.take_texts("success"), ["a\n", "b\n", "c\n"]);
 }
+
+#[test]
+fn a_rolled_file_is_given_time_to_grow() {
+    let logs = Logs::new();
+    logs.append("app.log", "one\n");
+    let runner = logs.tail(&[("Post-Rollover Tail Period", "1 day")]);
+    logs.rename("app.log", "app.log.1");
+    logs.append("app.log", "new\n");
+    assert_eq!(news(&runner), "one\n");
+    logs.append("app.log.1", "two\n");
+    assert_eq!(news(&runner), "two\n");
+}

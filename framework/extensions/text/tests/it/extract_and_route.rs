@@ -150,3 +150,9 @@ fn a_condition_is_judged_by_its_strategy() {
     let strategies = ["Contains", "Contains Regular Expression", "Satisfies Expression"];
     assert_eq!(strategies.map(starts), [true, false, false]);
 }
+
+#[test]
+fn a_byte_order_mark_does_not_hide_the_first_line() {
+    let runner = start("RouteText", &[("Matching Strategy", "Starts With"), ("head", "id")]);
+    assert_eq!(runner.process(&[], "\u{feff}id\r\n1\r\n").take_texts("head"), ["\u{feff}id\r\n"]);
+}
