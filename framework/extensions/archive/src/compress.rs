@@ -11,7 +11,7 @@ use stoplog_kit::{
     Context, FAILURE, Route, SUCCESS, Transform, Watch, bad_input, copy, relationships,
 };
 
-use crate::guards::{Inflation, RATIO, Unending};
+use crate::guards::{Inflation, RATIO, SHARE, Unending};
 use crate::gzip::Gzip;
 
 const FORMAT: &str = "Compression Format";
@@ -236,7 +236,10 @@ impl Transform for CompressContent {
         let Some(Format { codec, name, extension, types }) = format else {
             return Ok(Route::To(SUCCESS));
         };
-        let (watch, inflation) = (Watch::default(), Inflation::new(flowfile.size(), self.ratio));
+        let (watch, inflation) = (
+            Watch::default(),
+            Inflation::new(flowfile, if self.compresses { u64::MAX } else { self.ratio }),
+        );
         let mut input = watch.over(session.read(flowfile)?);
         let mut output = watch.over(inflation.of(session.new_content()?));
         match self.compresses {
@@ -249,7 +252,10 @@ impl Transform for CompressContent {
                 codec.decompress(flowfile.size(), &mut input, &mut output),
             )?,
         }
+        let is_nested = !self.compresses && output.1.is_archive();
         session.set_content(flowfile, output.1.1.finish()?)?;
+        let share =
+            is_nested.then(|| inflation.share(flowfile.size(), flowfile.size())).transpose()?;
         let filename =
             flowfile.attribute(FlowFile::FILENAME).filter(|_| self.renames).and_then(|name| {
                 let (stem, end) = name
@@ -264,6 +270,7 @@ impl Transform for CompressContent {
         let changes = [
             (FlowFile::FILENAME, filename.as_deref()),
             (FlowFile::MIME_TYPE, self.compresses.then_some(types[0])),
+            (SHARE, share.as_deref()),
         ];
         session
             .change_attributes(flowfile, &changes[usize::from(filename.is_none())..])

@@ -81,6 +81,14 @@ fn by_content(start: &[u8], is_text: bool) -> Option<(&'static str, &'static str
     infer::get(start).map(|kind| (kind.mime_type(), kind.extension()))
 }
 
+/// Whether it has the signature of something that this crate can unpack or decompress.
+pub(crate) fn is_archive(start: &[u8]) -> bool {
+    use infer::archive::{is_bz2, is_gz, is_lz4, is_tar, is_xz, is_zip, is_zst};
+    let is_packed = |it: &&(&[u8], &str, &str)| it.1 == package::MEDIA_TYPE || it.2 == "sz";
+    [is_bz2, is_gz, is_lz4, is_tar, is_xz, is_zip, is_zst].iter().any(|is_it| is_it(start))
+        || SIGNATURES.iter().filter(is_packed).any(|it| start.starts_with(it.0))
+}
+
 fn is_textual(name: &str) -> bool {
     name.starts_with("text/")
         || ["json", "xml", "javascript", "yaml", "sql", "x-sh"]

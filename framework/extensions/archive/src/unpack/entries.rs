@@ -25,6 +25,8 @@ pub(super) struct Unpacking<'a, 's> {
     pub(super) watch: &'a Watch,
     pub(super) inflation: Inflation,
     pub(super) children: Vec<FlowFile>,
+    /// The places of those that are archives themselves.
+    pub(super) nested: Vec<usize>,
     /// How many links matched the filter. They have no content of their own.
     pub(super) links: u64,
 }
@@ -57,13 +59,29 @@ impl Unpacking<'_, '_> {
             self.watch.over(self.inflation.of(self.session.borrow_mut().new_content()?));
         let mut content = BufReader::with_capacity(size.clamp(512, 128 << 10) as usize, content);
         self.watch.verdict(complaint, copy(&mut content, &mut output))?;
+        self.nested.extend(output.1.is_archive().then_some(self.children.len()));
         let mut session = self.session.borrow_mut();
         let mut child = session.create_child(self.parent)?;
         session.set_content(&mut child, output.1.1.finish()?)?;
         // The parent may itself be a fragment.
-        let reset = [(fragments::IDENTIFIER, None), (FlowFile::MIME_TYPE, Some(UNKNOWN_TYPE))];
+        let reset = [
+            (fragments::IDENTIFIER, None),
+            (guards::SHARE, None),
+            (FlowFile::MIME_TYPE, Some(UNKNOWN_TYPE)),
+        ];
         session.change_attributes(&mut child, &[&reset, attributes].concat())?;
         self.children.push(child);
+        Ok(())
+    }
+
+    /// Divides this archive's limit among those that were in it.
+    pub(super) fn share_limit(&mut self) -> Result<(), ProcessError> {
+        let total = self.nested.iter().map(|place| self.children[*place].size()).sum();
+        for place in &self.nested {
+            let child = &mut self.children[*place];
+            let share = self.inflation.share(child.size(), total)?;
+            self.session.borrow_mut().put_attribute(child, guards::SHARE, &share)?;
+        }
         Ok(())
     }
 

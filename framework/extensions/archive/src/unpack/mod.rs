@@ -159,7 +159,7 @@ impl Transform for UnpackContent {
         let Some(format) = format else { return Ok(Route::To(SUCCESS)) };
         let (shared, watch) =
             (RefCell::new(&mut *session as &mut dyn ProcessSession), Watch::default());
-        let (inflation, children) = (Inflation::new(flowfile.size(), self.ratio), Vec::new());
+        let (inflation, children) = (Inflation::new(flowfile, self.ratio), Vec::new());
         let mut unpacking = Unpacking {
             session: &shared,
             parent: flowfile,
@@ -167,6 +167,7 @@ impl Transform for UnpackContent {
             watch: &watch,
             inflation,
             children,
+            nested: Vec::new(),
             links: 0,
         };
         let outcome = match format {
@@ -174,6 +175,7 @@ impl Transform for UnpackContent {
             Format::Zip => unpacking.zip(self.password.as_deref()),
             Format::Package => unpacking.package(self.context.size_limits()),
         };
+        let outcome = outcome.and_then(|()| unpacking.share_limit());
         if let (Ok(()), links @ 1..) = (&outcome, unpacking.links) {
             let warning = format_args!(
                 "FlowFile {}: links are not unpacked, and it has {links}",

@@ -212,3 +212,41 @@ fn a_link_is_not_dropped_in_silence() {
         assert!(runner.observed().logs[0].1.ends_with("links are not unpacked, and it has 1"));
     }
 }
+
+#[test]
+fn archives_inside_an_archive_share_its_limit() {
+    let inner = zstd::encode_all(&vec![0; 3 << 20][..], 1).unwrap();
+    let names = Vec::from_iter((0..100).map(|number| number.to_string()));
+    let files = names.iter().map(|name| (&**name, tar::EntryType::Regular, &inner[..]));
+    let tar = tar_of(&Vec::from_iter(files.chain([("plain", tar::EntryType::Regular, &b"1"[..])])));
+    let mut files =
+        start("UnpackContent", &[("Packaging Format", "tar")]).process(&[], tar).take("success");
+    assert_eq!(files.pop().unwrap().attribute("stoplog.inflation.share"), None);
+    let inflated = |ratio| {
+        let properties = [
+            ("Mode", "decompress"),
+            ("Compression Format", "zstd"),
+            ("Maximum Inflation Ratio", ratio),
+        ];
+        let runner = start("CompressContent", &properties);
+        runner.enqueue(&Vec::from_iter(files[0].attributes.iter()), &files[0].content);
+        runner.trigger().map(|()| runner.take_one("success").values(&["stoplog.inflation.share"]))
+    };
+    assert!(matches!(inflated("1000"), Err(ProcessError::OverLimit(_))));
+    assert_eq!(inflated("100000").unwrap(), "-");
+}
+
+#[test]
+fn a_loop_of_decompressing_ends() {
+    let mut content = (0..40).fold(b"core".to_vec(), |it, _| zstd::encode_all(&it[..], 1).unwrap());
+    let runner =
+        start("CompressContent", &[("Mode", "decompress"), ("Compression Format", "zstd")]);
+    let mut attributes = stoplog_api::Attributes::default();
+    for _ in 0..32 {
+        let output =
+            runner.process(&Vec::from_iter(attributes.iter()), &content).take_one("success");
+        (attributes, content) = (output.attributes.clone(), output.content);
+    }
+    runner.enqueue(&Vec::from_iter(attributes.iter()), &content);
+    assert!(runner.trigger().unwrap_err().to_string().contains("more than 32 deep"));
+}
