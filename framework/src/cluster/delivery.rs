@@ -11,7 +11,6 @@ use stoplog_api::{Attributes, FlowFile, FlowFileRecord, Millis, Placement};
 use stoplog_content::Written;
 use stoplog_provenance::{EventType, Step};
 use stoplog_repository_wal::Position;
-use stoplog_swap::Charge;
 
 use super::seat::{own_key, recall_number};
 use super::transit::Load;
@@ -25,6 +24,8 @@ use crate::{NodeError, clock};
 const WEIGHT_OF_UNWRITTEN: u64 = 5;
 /// The storage guard is asked again after this much content, as others write too.
 const JUDGED_EVERY: u64 = 4 << 20;
+/// Of a batch's attributes: as they are read, decoded, committed and written to the journal.
+const COPIES: usize = 4;
 const LEAVING: &str = "it is being offloaded";
 
 /// For each mark, the one turn that may still raise it, and the commit that last did.
@@ -74,7 +75,6 @@ pub struct Delivery {
     uri: String,
     key: StateKey,
     turn: u64,
-    charge: Charge,
     load: Load,
 }
 
@@ -87,9 +87,8 @@ impl Delivery {
         let mut turns = engine.cluster.turns.lock();
         let (turn, _) = turns.entry(key.clone()).or_default();
         *turn += 1;
-        let (turn, charge) = (*turn, engine.repository.swap().charge());
-        let load = engine.cluster.incoming.join(&engine.settings);
-        Self { engine: Arc::clone(engine), offer, uri, key, turn, charge, load }
+        let (turn, load) = (*turn, engine.cluster.incoming.join(engine));
+        Self { engine: Arc::clone(engine), offer, uri, key, turn, load }
     }
 
     /// The connection, if this node is to take FlowFiles for it with this much heap and content.
@@ -139,10 +138,9 @@ impl Delivery {
         // An attribute of one byte is stored in three.
         if heading as u64 > 3 * self.engine.size_limits.attributes + (2 << 20) {
             return Err(format!("a batch with {heading} bytes of attributes is over its limit"));
-        } else if !self.load.try_add(2 * heading) {
+        } else if !self.load.try_add(COPIES * heading) {
             return Err("its memory is taken up by other batches".to_owned());
         }
-        self.charge.set(2 * heading);
         // If swapping is failing, the batch is refused.
         let _ = self.engine.repository.swap().wait_for_room();
         Ok(())
@@ -161,7 +159,6 @@ impl Delivery {
             false => Err("the batch would not raise the mark".to_owned()),
         };
         let result = result.and_then(|written| self.commit((previous, last), arrivals, written));
-        self.charge.set(0);
         self.load.clear();
         result
     }

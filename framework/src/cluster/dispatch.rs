@@ -60,7 +60,7 @@ fn payload(lot: &Lot) -> u64 {
     lot.iter().map(|taken| taken.receipt.payload).sum()
 }
 
-/// With the copy that is encoded for sending.
+/// What encoding them takes. They themselves are charged to the outbox.
 fn heap(lot: &Lot) -> usize {
     2 * lot.iter().map(|taken| taken.item.0.heap_size()).sum::<usize>()
 }
@@ -77,7 +77,7 @@ impl Dispatch {
         (spread, lane): (Arc<Spread>, Arc<Lane>),
     ) -> Self {
         let (began, (grant, sent, in_flight, failure)) = (Instant::now(), Default::default());
-        let load = engine.cluster.outgoing.join(&engine.settings);
+        let load = engine.cluster.outgoing.join(&engine);
         Self { engine, connection, spread, lane, began, grant, sent, in_flight, load, failure }
     }
 
@@ -215,11 +215,11 @@ impl Dispatch {
         Ok(lot)
     }
 
-    /// Moves a batch to the outbox, and says whether there was any.
-    fn stage(&self, room: (u64, u64)) -> Result<bool, NodeError> {
+    /// Moves a batch to the outbox, and takes it from there.
+    fn stage(&self, room: (u64, u64)) -> Result<Lot, NodeError> {
         let Lane { waiting, outbox, .. } = &*self.lane;
         let lot = self.sift(waiting, self.take(waiting, room)?)?;
-        let (count, first) = (lot.len(), self.engine.repository.new_ids(lot.len()));
+        let first = self.engine.repository.new_ids(lot.len());
         let fill = |lot: &Lot, transaction: &mut Transaction| {
             Vec::from_iter(lot.iter().zip(first..).map(|(taken, index)| {
                 let (earlier, mut next) = (&taken.item.0, taken.item.0.clone());
@@ -228,8 +228,12 @@ impl Dispatch {
                 transaction.update(earlier, taken.receipt, next)
             }))
         };
-        self.mover(waiting).commit(lot, fill, |mut staged| outbox.claim(&mut staged))?;
-        Ok(count > 0)
+        // Large ones would otherwise be swapped out, only to be read back at once.
+        outbox.queue.set_budget(heap(&lot));
+        let staged = self.mover(waiting).commit(lot, fill, |mut staged| outbox.claim(&mut staged));
+        let lot = staged.and_then(|()| self.take(outbox, room));
+        outbox.queue.set_budget(0);
+        lot
     }
 
     /// The next batch, unless there is nothing more to send in this turn or before an answer.
@@ -246,8 +250,8 @@ impl Dispatch {
             return Ok(None);
         }
         let mut lot = self.take(&self.lane.outbox, (count, bytes))?;
-        if lot.is_empty() && self.stage((count, bytes))? {
-            lot = self.take(&self.lane.outbox, (count, bytes))?;
+        if lot.is_empty() {
+            lot = self.stage((count, bytes))?;
         }
         if lot.is_empty() || !self.reserve(heap(&lot)) {
             give_back(&self.lane.outbox, lot);
@@ -257,6 +261,8 @@ impl Dispatch {
         let batch = Batch { previous: self.sent, last: last_of(&lot), flowfiles };
         self.sent = batch.last;
         self.in_flight.push_back(lot);
+        // If swapping is failing, sending is what frees memory.
+        let _ = self.engine.repository.swap().wait_for_room();
         let journal = self.engine.repository.journal();
         journal.sync_to(journal.position())?;
         Ok(Some(batch))

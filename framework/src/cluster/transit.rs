@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::Settings;
+use stoplog_swap::Charge;
+
+use crate::engine::Engine;
 
 /// Each direction may have this part of the node's budget, and one batch.
 const PARTS: u64 = 8;
@@ -13,17 +15,18 @@ const PARTS: u64 = 8;
 #[derive(Default)]
 pub(super) struct Transit(Arc<AtomicUsize>);
 
-/// One turn's part of that.
+/// One turn's part of that, which is also charged to the node's budget.
 pub(super) struct Load {
     all: Arc<AtomicUsize>,
     most: usize,
-    own: usize,
+    own: Charge,
 }
 
 impl Transit {
-    pub(super) fn join(&self, settings: &Settings) -> Load {
-        let most = usize::try_from(settings.memory_budget.bytes() / PARTS).unwrap_or(usize::MAX);
-        Load { all: Arc::clone(&self.0), most: most.max(1), own: 0 }
+    pub(super) fn join(&self, engine: &Engine) -> Load {
+        let most = engine.settings.memory_budget.bytes() / PARTS;
+        let most = usize::try_from(most).unwrap_or(usize::MAX);
+        Load { all: Arc::clone(&self.0), most: most.max(1), own: engine.repository.swap().charge() }
     }
 }
 
@@ -32,17 +35,19 @@ impl Load {
     pub(super) fn try_add(&mut self, heap: usize) -> bool {
         let add = |all: usize| (all < self.most).then_some(all + heap);
         let is_added = self.all.fetch_update(Relaxed, Relaxed, add).is_ok();
-        self.own += if is_added { heap } else { 0 };
+        if is_added {
+            self.own.set(self.own.bytes() + heap);
+        }
         is_added
     }
 
     pub(super) fn remove(&mut self, heap: usize) {
-        self.own -= heap;
+        self.own.set(self.own.bytes() - heap);
         self.all.fetch_sub(heap, Relaxed);
     }
 
     pub(super) fn clear(&mut self) {
-        self.remove(self.own);
+        self.remove(self.own.bytes());
     }
 }
 
