@@ -120,3 +120,20 @@ fn what_a_program_leaves_running_does_not_hold_the_flowfile() {
     let output = runner.process(&[], "").take_one("output stream");
     assert_eq!(output.attribute("execution.error"), Some("early\n"));
 }
+
+#[test]
+fn a_program_gets_the_environment_without_the_nodes_credentials() {
+    const SECRET: &str = "SINGLE_USER_CREDENTIALS_PASSWORD";
+    if std::env::var_os("TEST_VISIBLE").is_none() {
+        // A test cannot safely change its own environment, so it runs itself again.
+        let name = "command::a_program_gets_the_environment_without_the_nodes_credentials";
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        again.args(["--exact", name]).env("TEST_VISIBLE", "yes").env(SECRET, "sesame");
+        return assert_says(
+            &String::from_utf8_lossy(&again.output().unwrap().stdout),
+            "ok. 1 passed",
+        );
+    }
+    let runner = command("sh", &format!("-c;echo $TEST_VISIBLE ${SECRET}"), &[]);
+    assert_eq!(runner.process(&[], "").take_texts("output stream"), ["yes\n"]);
+}

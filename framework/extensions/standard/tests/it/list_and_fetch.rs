@@ -102,8 +102,8 @@ fn without_tracking_every_listing_has_every_file() {
 fn one_run_of_a_slow_schedule_lists_everything() {
     let (sim, mut setup) = (SimDisk::new(1), Setup::default());
     setup.memory_budget = 100 << 10;
-    (0..60).for_each(|number| put_at(&sim, &format!("/in/{number}"), "", 1));
-    for (strategy, expected) in [("timestamps", [60, 0]), ("none", [60, 60])] {
+    (0..65).for_each(|number| put_at(&sim, &format!("/in/{number}"), "", 1));
+    for (strategy, expected) in [("timestamps", [65, 0]), ("none", [65, 65])] {
         let runner = list(&setup, &sim, &[("Listing Strategy", strategy)]);
         runner.set(|it| (it.full_at, it.back_pressure) = (10, Some("full".to_owned())));
         let counts =
