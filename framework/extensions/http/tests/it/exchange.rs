@@ -130,7 +130,7 @@ fn what_cannot_be_served_is_refused_with_the_cause() {
     service.requests.connect().ask("GET /v1/a?q=%FF").is(400, "not UTF-8");
     let mut client = service.requests.connect();
     client.send("PUT /v1/a HTTP/1.1\r\nContent-Type: application/x-www-form-urlencoded\r\n");
-    client.send(&format!("Content-Length: 200001\r\n\r\n{}", "q".repeat(200_001)));
+    client.send(format!("Content-Length: 200001\r\n\r\n{}", "q".repeat(200_001)));
     client.answer().is(413, "over the limit of 200000 bytes");
     service.requests.set(|it| it.back_pressure = Some("the queue is full".to_owned()));
     service.requests.connect().ask("GET /v1/a").is(503, "the queue is full");

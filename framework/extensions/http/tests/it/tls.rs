@@ -1,6 +1,7 @@
 //! The files in `tests/data` were packed by OpenSSL, keytool and Python, and are valid from 2020 to 2120.
 //! `ca` has signed `server` and `client`, and is in both truststores; `other-ca` has signed `stranger`.
-//! `own` and `lapsed`, which ended in 2021, have signed themselves as authorities for 127.0.0.1.
+//! `own` and `lapsed`, which ended in 2021, have signed themselves as authorities for 127.0.0.1,
+//! and `misnamed` for another host.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -170,6 +171,7 @@ fn a_certificate_that_signed_itself_counts_where_it_is_trusted_and_in_force() {
         ("own", ["own.pem"; 2]),
         ("lapsed", ["lapsed.pem"; 2]),
         ("unknown", ["lapsed.pem", "own.pem"]),
+        ("misnamed", ["misnamed.pem"; 2]),
         ("keyless", ["", "own.pem"]),
     ] {
         enable(&mut setup, name, files, &[]).unwrap();
@@ -178,8 +180,12 @@ fn a_certificate_that_signed_itself_counts_where_it_is_trusted_and_in_force() {
     let url = &own.observed().urls[0];
     let routes = ["own", "unknown", "keyless", "client"].map(|sender| post(&setup, url, sender).0);
     assert_eq!(routes, ["Original", "Failure", "Failure", "Failure"]);
-    let by_name = url.replace("127.0.0.1", "localhost");
-    assert_failure(post(&setup, &by_name, "own"), "SSLHandshakeException", "not valid for name");
+    let misnamed = listen(&setup, &[("SSL Context Service", "misnamed")]).unwrap();
+    assert_failure(
+        post(&setup, &misnamed.observed().urls[0], "misnamed"),
+        "SSLHandshakeException",
+        "not valid for name",
+    );
     enable(&mut setup, "doubter", ["own.pem", "lapsed.pem"], &[]).unwrap();
     assert_failure(
         post(&setup, url, "doubter"),
