@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
+use stoplog_api::ProcessError;
+use stoplog_kit::bad_input;
+
 /// A stray byte stands as the private character this far above its value.
 const STAND_INS: u32 = 0x10_FE00;
 
@@ -49,4 +52,14 @@ impl<'a> Decoded<'a> {
 /// Bytes as text, for looking at only. Valid text is checked several times faster this way.
 pub(crate) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     std::str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}
+
+/// Cutting or changing UTF-16 as if it were UTF-8 would garble it without a sign.
+pub(crate) fn refuse_utf16(start: &[u8]) -> Result<(), ProcessError> {
+    match start {
+        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => {
+            Err(bad_input("the content begins with the mark of UTF-16; save it as UTF-8"))
+        }
+        _ => Ok(()),
+    }
 }

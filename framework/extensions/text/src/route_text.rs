@@ -15,7 +15,7 @@ use stoplog_kit::{
     Compiled, Context, Lines, Pattern, Route, Transform, Value, relationships, without_bom,
 };
 
-use crate::decoded::lossy;
+use crate::decoded::{lossy, refuse_utf16};
 use crate::{MATCHED, UNMATCHED};
 
 const ROUTING: &str = "Routing Strategy";
@@ -225,6 +225,7 @@ impl RouteText {
         let mut writers = BTreeMap::<usize, Box<dyn ContentWriter>>::new();
         let (mut lines, mut number, mut routes) =
             (Lines::new(session.read(flowfile)?), 0, Vec::new());
+        refuse_utf16(lines.rest().fill_buf()?)?;
         while let Some(line) = lines.read(LONGEST_LINE)? {
             number += 1;
             if line.length > LONGEST_LINE as u64 {

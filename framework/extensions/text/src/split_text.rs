@@ -10,6 +10,8 @@ use stoplog_kit::{
     Context, FAILURE, Line, Lines, Route, Transform, bad_input, copy, relationships, without_bom,
 };
 
+use crate::decoded::refuse_utf16;
+
 const LINES: &str = "Line Split Count";
 const SIZE: &str = "Maximum Fragment Size";
 const HEADER_LINES: &str = "Header Line Count";
@@ -152,6 +154,7 @@ impl SplitText {
             return Ok(header);
         }
         let mut lines = Lines::new(session.read(flowfile)?);
+        refuse_utf16(lines.rest().fill_buf()?)?;
         while let Some(line) = lines.read(LARGEST_HEADER)? {
             let text = if count == 0 { without_bom(lines.kept()) } else { lines.kept() };
             if self.marker.as_ref().is_some_and(|marker| !text.starts_with(marker.as_bytes())) {
@@ -182,8 +185,11 @@ impl SplitText {
         header: u64,
         offset: u64,
     ) -> Result<Pieces<'_>, ProcessError> {
-        let lines =
+        let mut lines =
             Lines::new(session.read_range(flowfile, offset.min(flowfile.size())..flowfile.size())?);
+        if offset == 0 {
+            refuse_utf16(lines.rest().fill_buf()?)?;
+        }
         Ok(Pieces { settings: self, lines, left_over: None, offset, header })
     }
 

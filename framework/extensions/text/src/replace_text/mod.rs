@@ -17,6 +17,7 @@ use stoplog_kit::{
 };
 
 use self::edit::{BOM, Edit};
+use crate::decoded::refuse_utf16;
 
 const STRATEGY: &str = "Replacement Strategy";
 const STRATEGIES: &[&str] = &[
@@ -219,6 +220,9 @@ impl Transform for ReplaceText {
             let mut input = session.read(flowfile)?;
             let mut start = Vec::new();
             copy(&mut input.by_ref().take(BOM.len() as u64), &mut start)?;
+            if self.changes_line.is_some() || !matches!(edit, Edit::Wrap(_, false, _)) {
+                refuse_utf16(&start)?;
+            }
             if start == BOM {
                 start.clear();
                 if self.changes_line.is_some_and(|changes| !changes(true, false))
