@@ -66,7 +66,7 @@ impl Memory {
     #[inline]
     pub(crate) fn excess(&self, can_write: bool) -> Option<usize> {
         let staying = self.used().saturating_sub(self.writing());
-        if staying <= self.budget / 4 * 3 {
+        if staying <= self.budget / 8 * 5 {
             return None;
         }
         let read_ahead = self.read_ahead.load(Relaxed);
@@ -75,7 +75,7 @@ impl Memory {
             true => read_ahead + self.resident.load(Relaxed) > self.budget / 64,
             false => read_ahead > self.read_ahead_limit(),
         };
-        worthwhile.then(|| staying - self.budget / 8 * 5)
+        worthwhile.then(|| staying - self.budget / 2)
     }
 
     /// Whether producers should let the writing catch up.

@@ -38,7 +38,7 @@ fn ten_thousand_items_make_a_batch_however_small() {
 
 #[test]
 fn the_coldest_queues_give_way_first_down_to_nothing() {
-    let setup = Setup { memory_budget: 1_100_000, batch_bytes: 20_000, ..Setup::default() };
+    let setup = Setup { memory_budget: 1_320_000, batch_bytes: 20_000, ..Setup::default() };
     let rig = Setup { queue_budget: usize::MAX, queues: 4, ..setup }.open();
     for queue in 0..4 {
         rig.fill(queue, queue as u64 * 170..queue as u64 * 170 + 170, 1_000);
@@ -55,7 +55,7 @@ fn the_coldest_queues_give_way_first_down_to_nothing() {
         let heaps = coldest_first.map(|queue| resident(&rig.queues[queue]));
         emptied = heaps.iter().take_while(|heap| **heap == 0).count();
         assert!(heaps.iter().skip(emptied + 1).all(|heap| *heap == full), "{heaps:?}");
-        assert!(rig.store.stats().memory_used <= 1_100_000, "{heaps:?}");
+        assert!(rig.store.stats().memory_used <= 1_320_000, "{heaps:?}");
     }
 
     // Every queue can still get its items, with all of the budget gone elsewhere.
