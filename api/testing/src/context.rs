@@ -136,6 +136,10 @@ impl ComponentContext for Context {
         self.setup.service(self.property(property)?.constant()?)
     }
 
+    fn redact(&self, text: &str) -> String {
+        self.setup.secrets.iter().fold(text.to_owned(), |text, it| text.replace(it, "********"))
+    }
+
     fn log(&self, level: LogLevel, message: &dyn Display) {
         let message = message.to_string();
         self.node.lock().observed.logs.push((level, message));

@@ -21,14 +21,16 @@ pub struct Setup {
     pub memory_budget: u64,
     /// The `annotationData` of the processors that are started.
     pub annotation_data: Option<String>,
+    /// What the components find hidden when they ask for a text to be redacted.
+    pub secrets: Vec<String>,
     services: Vec<ServiceHandle>,
     pub(crate) state: Arc<Mutex<BTreeMap<StateKey, Vec<u8>>>>,
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        let (limits, annotation_data, services, state) = Default::default();
-        Self { limits, memory_budget: 256 << 20, annotation_data, services, state }
+        let (limits, annotation_data, secrets, services, state) = Default::default();
+        Self { limits, memory_budget: 256 << 20, annotation_data, secrets, services, state }
     }
 }
 

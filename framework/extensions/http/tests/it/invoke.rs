@@ -407,3 +407,20 @@ fn forms_chunks_and_gzip_reach_a_listener_whole() {
     assert!(runner.trigger().is_err() && runner.queued() == 1);
     listener.assert_nothing_is_left();
 }
+
+#[test]
+fn a_secret_reaches_neither_another_server_nor_an_attribute() {
+    let other = Server::new(&[&["HTTP/1.1 401 No\r\nContent-Length: 14\r\n\r\nbad key sesame"]]);
+    let moved =
+        format!("HTTP/1.1 307 Moved\r\nLocation: {}\r\nContent-Length: 0\r\n\r\n", other.url);
+    let (server, mut setup) = (Server::new(&[&[moved]]), Setup::default());
+    setup.secrets.push("sesame".to_owned());
+    let runner = invoker(&setup, &server.url, &[("X-Key", "sesame"), ("X-Trace", "t")]);
+    let body = invoke(&runner, &[], b"").1.attribute("invokehttp.response.body").map(String::from);
+    assert_eq!(body.as_deref(), Some("bad key ********"));
+    let seen = [server.request(), other.request()];
+    assert_eq!(
+        seen.map(|it| (it.contains("sesame"), it.contains("X-Trace"))),
+        [(true, true), (false, true)]
+    );
+}
