@@ -16,6 +16,8 @@ pub enum Edit {
     Put(Box<Component>),
     /// Removes the component with this identifier. A connection's FlowFiles are kept as orphans.
     Remove(String),
+    /// The same, but it is refused if a connection or a processor's dead letters hold FlowFiles.
+    RemoveEmpty(String),
     /// Starts a processor or a port, also after later restarts of the node.
     Start(String),
     /// Stops one, once its tasks have returned.
@@ -123,7 +125,7 @@ impl Flow {
                 let (revision, client, removed_as) = Default::default();
                 Part { number, revision, client, component: *component, started, removed_as }
             }
-            Edit::Remove(id) => {
+            Edit::Remove(id) | Edit::RemoveEmpty(id) => {
                 let part = self.get(&id).ok_or_else(|| not_found("component", &id))?;
                 let removed_as = Some(earlier.label(part));
                 Part { started: false, removed_as, ..Part::clone(part) }

@@ -139,6 +139,11 @@ impl Flow {
         self.known(identifier).filter(|part| part.removed_as.is_none())
     }
 
+    /// Whether the part with this number is in the flow.
+    pub(super) fn has(&self, number: u32) -> bool {
+        self.parts.get(&number).is_some_and(|part| part.removed_as.is_none())
+    }
+
     /// The parts that are in the flow.
     pub(crate) fn present(&self) -> impl Iterator<Item = &Arc<Part>> {
         self.parts.values().filter(|part| part.removed_as.is_none())

@@ -72,6 +72,11 @@ impl Live {
         self.run(part.number).is_none_or(|run| run.await_stop(clock::after(patience)))
     }
 
+    fn plan(&self) -> Plan {
+        let Self { flow, problems, recipes, .. } = self;
+        Plan { flow: flow.clone(), problems: problems.clone(), recipes: recipes.clone() }
+    }
+
     pub(crate) fn run(&self, number: u32) -> Option<&Arc<Run>> {
         self.runs.get(&number).map(|(run, _)| run)
     }
@@ -105,10 +110,24 @@ struct Editor {
 struct Demands {
     /// Components that must be valid.
     starts: Vec<String>,
+    /// Removed components that must leave nothing behind.
+    empty: Vec<String>,
+    /// Whether those may leave state, which the caller clears.
+    spares_state: bool,
     /// Parameter contexts that must be flawless.
     contexts: Vec<String>,
     /// What the flow's history is to call them.
     summary: Option<String>,
+}
+
+impl Demands {
+    fn of_file(summary: String, edits: &[Edit], allow_orphans: bool) -> Self {
+        let empty = edits.iter().filter_map(|edit| match edit {
+            Edit::Remove(identifier) if !allow_orphans => Some(identifier.clone()),
+            _ => None,
+        });
+        Self { empty: empty.collect(), summary: Some(summary), ..Self::default() }
+    }
 }
 
 impl Controller {
@@ -171,8 +190,7 @@ impl Controller {
     pub(crate) fn set_running(&self, running: bool) {
         let (mut editor, live) = (self.editor.lock(), self.live());
         editor.running = running;
-        let Live { flow, problems, recipes, .. } = Live::clone(&live);
-        self.reconcile(&mut editor, Plan { flow, problems, recipes });
+        self.reconcile(&mut editor, live.plan());
         if !running {
             self.await_stops(live.runs());
             live.recipes.values().for_each(|recipe| recipe.disable());
@@ -196,12 +214,14 @@ impl Controller {
         mut edits: Vec<Edit>,
         author: &Author,
     ) -> Result<(), EditError> {
-        let (mut flow, mut demands) = (Flow::clone(&self.live().flow), Demands::default());
+        let mut flow = Flow::clone(&self.live().flow);
+        let mut demands = Demands { spares_state: true, ..Demands::default() };
         flow.head.edited |= edits.iter().any(Edit::changes_the_design);
         for edit in &mut edits {
             self.sealer(editor).edit(edit, &flow).map_err(NodeError::from)?;
             match edit {
                 Edit::Start(identifier) => demands.starts.push(identifier.clone()),
+                Edit::RemoveEmpty(identifier) => demands.empty.push(identifier.clone()),
                 Edit::PutParameterContext(context) | Edit::SetParameterContext(context) => {
                     editor.sources.forget(context);
                     demands.contexts.push(context.name.clone());
@@ -248,23 +268,18 @@ impl Controller {
         } else {
             (flow.head.applied, flow.head.edited, flow.head.rest) = (Some(digest), false, file);
         }
-        if !options.allow_orphans {
-            self.check_nothing_stranded(&flow, &edits)?;
-        }
         // One that is invalid is started too, and runs as soon as it has what it lacks.
         edits.extend(edit::starts(&components));
         editor.sources = Sources::default();
-        let demands = Demands { summary: Some("applied a file".to_owned()), ..Demands::default() };
+        let demands = Demands::of_file("applied a file".to_owned(), &edits, options.allow_orphans);
         self.commit(&mut editor, flow, edits, &Author::default(), demands)?;
         Ok(applied)
     }
 
-    fn check_nothing_stranded(&self, flow: &Flow, edits: &[Edit]) -> Result<(), EditError> {
-        let stranded = edits.iter().filter_map(|edit| match edit {
-            Edit::Remove(identifier) => self.holdings(flow, flow.get(identifier)?),
-            _ => None,
-        });
-        let stranded: Vec<_> = stranded.collect();
+    fn check_nothing_stranded(&self, flow: &Flow, demands: &Demands) -> Result<(), EditError> {
+        let parts = demands.empty.iter().filter_map(|identifier| flow.get(identifier));
+        let parts = parts.filter(|it| !demands.spares_state || self.engine.queued_anywhere(it) > 0);
+        let stranded: Vec<_> = parts.filter_map(|part| self.holdings(flow, part)).collect();
         if stranded.is_empty() { Ok(()) } else { Err(EditError::WouldStrand(stranded)) }
     }
 
@@ -291,6 +306,7 @@ impl Controller {
     ) -> Result<(), EditError> {
         let live = self.live();
         let earlier = &*live.flow;
+        self.check_nothing_stranded(earlier, &demands)?;
         flow.head.revision += 1;
         edits.into_iter().try_for_each(|edit| flow.edit(edit, earlier, author))?;
         flow.mark_contexts(earlier, author);
@@ -308,7 +324,7 @@ impl Controller {
             // Nothing is stored, but a parameter's file may have changed.
             flow = earlier.clone();
         } else {
-            flow.note_version(earlier, author, demands.summary)?;
+            flow.note_version(earlier, author, demands.summary.clone())?;
         }
         let (plan, mut refusals) =
             Plan::new(flow, &demands.contexts, &live.recipes, (editor, &self.engine));
@@ -318,10 +334,23 @@ impl Controller {
         if !refusals.is_empty() {
             return Err(EditError::Invalid(refusals));
         }
-        if !is_same {
-            let stamp = self.publish(editor, &plan.flow)?;
-            self.store(&plan.flow, earlier)?;
-            editor.stamp = stamp;
+        // Until then, more could arrive in what has just been found empty.
+        let has_stopped_some = self.stop_feeders(&live, &plan.flow);
+        let mut keep = || -> Result<(), EditError> {
+            self.engine.cluster.forget_figures();
+            self.check_nothing_stranded(earlier, &demands)?;
+            if !is_same {
+                let stamp = self.publish(editor, &plan.flow)?;
+                self.store(&plan.flow, earlier)?;
+                editor.stamp = stamp;
+            }
+            Ok(())
+        };
+        if let Err(refusal) = keep() {
+            if has_stopped_some {
+                self.reconcile(editor, live.plan());
+            }
+            return Err(refusal);
         }
         let running = live.runs().filter(|run| !run.is_stopping_or_stopped());
         let stopped = running.filter_map(|run| plan.problems.get(&*run.identifier)).flatten();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use stoplog_api::ProcessError;
 use stoplog_api::flow::Component;
@@ -20,6 +20,7 @@ const START_PATIENCE: Duration = Duration::from_secs(2);
 impl Controller {
     pub(super) fn reconcile(&self, editor: &mut Editor, Plan { flow, problems, recipes }: Plan) {
         let (engine, earlier) = (&self.engine, self.live());
+        self.stop_feeders(&earlier, &flow);
         let runnable =
             flow.present().filter(|it| editor.running && it.component.as_end().is_some());
         let runnable = runnable.filter(|part| self.runs_here(&part.component));
@@ -38,8 +39,7 @@ impl Controller {
             if !current {
                 run.stop();
             }
-            let is_gone = flow.parts.get(number).is_none_or(|part| part.removed_as.is_some());
-            !current && (wanted.contains_key(number) || is_gone)
+            !current && (wanted.contains_key(number) || !flow.has(*number))
         });
         let outdated: Vec<_> = outdated.map(|(_, (run, _))| run).collect();
         self.await_stops(outdated.iter());
@@ -76,6 +76,19 @@ impl Controller {
         *self.live.write() = Arc::new(Live { flow, problems, recipes, runs, ..Live::default() });
         let deadline = clock::after(START_PATIENCE);
         started.iter().for_each(|(_, (run, _))| run.await_start(deadline));
+    }
+
+    /// Stops what `next` removes, and the sources of the connections that it removes, so that
+    /// nothing more is committed to any of those. Returns whether any had not stopped already.
+    pub(super) fn stop_feeders(&self, live: &Live, next: &Flow) -> bool {
+        let feeders = live.runs.iter().filter(|(number, (run, _))| {
+            let feeds = || run.wiring().outputs.iter().any(|output| !next.has(output.number()));
+            (!next.has(**number) || feeds()) && !run.await_stop(Instant::now())
+        });
+        let feeders: Vec<_> = feeders.map(|(_, (run, _))| run).collect();
+        feeders.iter().for_each(|run| run.stop());
+        self.await_stops(feeders.iter().copied());
+        !feeders.is_empty()
     }
 
     fn configure_connections(&self, editor: &mut Editor, flow: &Flow) {

@@ -52,9 +52,6 @@ impl Controller {
         let (_, mut components) =
             self.sealer(editor).file(&mut file, &flow).map_err(NodeError::from)?;
         let (mut edits, applied) = flow.edits_towards(&components, &file);
-        if !allow_orphans {
-            self.check_nothing_stranded(&flow, &edits)?;
-        }
         // What an operator has stopped stays so.
         let could_run = |part: &Arc<Part>| edit::is_disabled(&part.component) == Some(false);
         components.retain(|it| !flow.get(it.identifier()).is_some_and(could_run));
@@ -62,7 +59,7 @@ impl Controller {
         edits.extend(edit::starts(&components));
         flow.head.edited |= applied != Applied::default();
         flow.head.rest = file;
-        let demands = Demands { summary: Some(summary), ..Demands::default() };
+        let demands = Demands::of_file(summary, &edits, allow_orphans);
         self.commit(editor, flow, edits, author, demands)?;
         Ok(applied)
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use stoplog_api::DataSize;
 
-use super::causes::{Causes, explain};
+use super::causes::Causes;
 use crate::{NodeStatus, RepositoryStatus, Settings};
 
 /// The repositories are taken to hang when a measurement is this much overdue.
@@ -57,14 +57,14 @@ pub struct Alert {
     pub subject: String,
     /// What the subject is called.
     pub subject_name: String,
-    /// The processor that back pressure comes from.
+    /// What back pressure comes from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<Culprit>,
     /// One line that says it all.
     pub message: String,
 }
 
-/// A processor that an alert blames.
+/// What an alert blames: a processor, port or funnel, or a connection that waits for other nodes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Culprit {
@@ -181,15 +181,14 @@ impl NodeStatus {
         let (patience, mut causes) = (settings.alert_back_pressure_time.duration(), None);
         self.connections.iter().filter_map(move |connection| {
             let time = connection.pressed_for.filter(|time| *time > patience)?;
-            let cause = causes.get_or_insert_with(|| Causes::new(self)).of(connection)?;
-            let (name, time, why) = (&connection.name, span(time), explain(cause));
+            let (cause, why) = causes.get_or_insert_with(|| Causes::new(self)).of(connection)?;
+            let (name, time) = (&connection.name, span(time));
             let message = format!(
                 "{name} has been under back pressure for {time}; the cause is {}, which {why}",
                 cause.name
             );
             let subject = (connection.identifier.as_str(), name.as_str());
             let alert = Alert::new(AlertKind::BackPressure, Severity::Critical, subject, &message);
-            let cause = Culprit { id: cause.identifier.clone(), name: cause.name.clone() };
             Some(Alert { cause: Some(cause), ..alert })
         })
     }

@@ -96,6 +96,8 @@ fn way(errand: &Errand, route: &str) -> Option<Way> {
         ("GET", "system-diagnostics") if is_nodewise => Some(Way::Sum(merge::diagnostics_by_node)),
         ("GET", "system-diagnostics") => Some(Way::Sum(merge::diagnostics)),
         ("GET", _) if is_nodewise && route.ends_with("/{id}/status") => Some(Way::Nodewise),
+        ("GET", "flow/outlook") if is_nodewise => Some(Way::Sum(merge::outlook)),
+        ("GET", "flow/bulletin-board") if is_nodewise => Some(Way::Sum(merge::bulletins)),
         ("GET", "flowfile-queues") => Some(Way::Sum(merge::queues)),
         ("GET", _) if route.starts_with("flowfile-queues/{id}/flowfiles/") => Some(Way::Find),
         ("POST", "flowfile-queues/{id}/search") => Some(Way::Page),

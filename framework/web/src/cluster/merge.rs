@@ -163,6 +163,21 @@ pub(super) fn queues(whole: &mut Value, all: Answers) {
     whole["queues"] = sums.into_values().collect();
 }
 
+pub(super) fn outlook(whole: &mut Value, mut all: Answers) {
+    for list in ["alerts", "stalls", "repositories"] {
+        let mut joined = all.joined(&format!("/{list}"));
+        joined.sort_by_key(|it| it["severity"] != "critical");
+        whole[list] = json!(joined);
+    }
+    whole["unanswered"] = json!(all.failures);
+}
+
+pub(super) fn bulletins(whole: &mut Value, mut all: Answers) {
+    let mut bulletins = all.joined("/bulletinBoard/bulletins");
+    bulletins.sort_by_cached_key(|it| it["timestampIso"].as_str()?.parse::<jiff::Timestamp>().ok());
+    whole["bulletinBoard"]["bulletins"] = json!(bulletins);
+}
+
 /// Adds up all numbers of like objects, and puts the words beside each `…Bytes` right.
 fn add_up(sum: &mut Value, more: &Value) {
     match (sum, more) {

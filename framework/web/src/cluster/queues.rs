@@ -83,10 +83,13 @@ impl Gatherer {
         let limit = parameter(errand, "limit").and_then(|it| it.parse().ok()).unwrap_or(PAGE);
         let mut due = Vec::from_iter(parameter(errand, "uuid"));
         let (mut seen, mut records) = (BTreeSet::from_iter(due.clone()), BTreeMap::new());
-        let mut has_more = false;
+        let (mut has_more, summarize) =
+            (false, parameter(errand, "summarize").is_some_and(|it| it == "true"));
         while let Some(uuid) = due.pop().filter(|_| records.len() <= limit) {
             let uuid = String::from_iter(form_urlencoded::byte_serialize(uuid.as_bytes()));
-            let uri = format!("/nifi-api/provenance/records/lineage?uuid={uuid}&limit={limit}");
+            let uri = format!(
+                "/nifi-api/provenance/records/lineage?uuid={uuid}&limit={limit}&summarize={summarize}"
+            );
             for (member, answer) in self.relay.ask_all(&Errand { uri, ..errand.clone() }) {
                 let mut answer = answer.map_err(on(&member))?;
                 has_more |= answer["hasMore"] == true;

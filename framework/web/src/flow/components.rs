@@ -148,7 +148,7 @@ fn delete<D: Dto>(call: &Call, kind: Kind, id: &str, revision: RevisionDto) -> R
         let part = scene.part(kind, id)?;
         revision.check(part.revision, &part.client)?;
         (removed, entity) = (removal(scene, part)?, scene.entity(kind, id));
-        Ok(removed.iter().cloned().map(Edit::Remove).collect())
+        Ok(removed.iter().cloned().map(Edit::RemoveEmpty).collect())
     })?;
     // Nothing could reach it again, and it would count against the node's memory for ever.
     for id in removed.iter().filter(|id| call.node().state_keys(id) > 0) {

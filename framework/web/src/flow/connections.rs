@@ -12,7 +12,7 @@ use super::components::Dto;
 use super::dto::{
     PositionDto, dto, null_clears, parse, required, set, set_optional, set_parsed, text,
 };
-use super::limits::{InheritedDto, set_limit, set_parsed_limit};
+use super::limits::{InheritedDto, Limits, LimitsDto, set_limit, set_parsed_limit};
 use super::processors::relationships;
 use super::scene::Scene;
 use crate::ApiError;
@@ -30,6 +30,8 @@ dto! {
         back_pressure_object_threshold: u64,
         back_pressure_data_size_threshold: String,
         flow_file_expiration: String,
+        /// Those of the last three that it sets itself. One that is left out is inherited again.
+        own_limits: LimitsDto,
         /// The FlowFile metadata that it keeps in memory, such as `2 MB`. It is absent while it is
         /// inherited, and null or an empty text makes it so again.
         #[serde(deserialize_with = "null_clears")]
@@ -47,6 +49,7 @@ dto! {
     reply {
         effective_metadata_heap_swap_budget: String,
         inherited_metadata_heap_swap_budget: InheritedDto,
+        inherited_limits: LimitsDto,
         available_relationships: Vec<String>,
         retried_relationships: Vec<String>,
         load_balance_status: String,
@@ -108,6 +111,14 @@ fn available(scene: &Scene<'_>, source: &ConnectableComponent) -> Option<Vec<Str
     Some(relationships(it, scene.registry())?.into_iter().map(|it| it.name).collect())
 }
 
+fn limits(it: &VersionedConnection) -> Limits {
+    (
+        it.back_pressure_object_threshold,
+        it.back_pressure_data_size_threshold,
+        it.flow_file_expiration,
+    )
+}
+
 impl Dto for ConnectionDto {
     fn read(scene: &Scene<'_>, part: &Part) -> Option<(Self, Value)> {
         let Component::Connection(it) = &part.component else { return None };
@@ -145,6 +156,8 @@ impl Dto for ConnectionDto {
                 it.metadata_heap_swap_budget.unwrap_or(inherited.budget),
             ),
             inherited_metadata_heap_swap_budget: inherited.budget_dto(),
+            own_limits: LimitsDto::of(limits(it)),
+            inherited_limits: inherited.limits_dto(),
             available_relationships: available(scene, &it.source),
             retried_relationships: retried,
             load_balance_status: text(match it.load_balance_strategy {
@@ -175,6 +188,7 @@ impl Dto for ConnectionDto {
             _ => VersionedConnection::default(),
         };
         self.write_wiring(scene, &mut it, old.is_some())?;
+        let own_limits = LimitsDto::other_than(self.own_limits, limits(&it))?;
         let inherited = old.map(|old| scene.inherited(&old.component));
         let inherited = inherited.as_ref();
         let count = self.back_pressure_object_threshold.or(it.back_pressure_object_threshold);
@@ -191,6 +205,13 @@ impl Dto for ConnectionDto {
             "flowFileExpiration",
             self.flow_file_expiration,
         )?;
+        if let Some(own) = own_limits {
+            (
+                it.back_pressure_object_threshold,
+                it.back_pressure_data_size_threshold,
+                it.flow_file_expiration,
+            ) = own;
+        }
         set_optional(
             &mut it.metadata_heap_swap_budget,
             "metadataHeapSwapBudget",

@@ -123,29 +123,33 @@ pub(super) fn fields(object: Value) -> Fields {
 pub(super) struct PositionDto {
     x: f64,
     y: f64,
+    /// True in a reply if the component has no place. False in a request makes the origin one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unplaced: Option<bool>,
 }
 
 impl PositionDto {
     /// NiFi's clients count on every component having one.
     pub(super) fn of(position: Option<Position>) -> Option<Self> {
-        Some(position.unwrap_or_default().into())
+        Some(position.map_or(Self { unplaced: Some(true), ..Self::default() }, Self::from))
     }
 
     /// Leaves a component that has no place without one, if it is given back the one it was shown.
     pub(super) fn write(given: Option<Self>, position: &mut Option<Position>) {
-        let moved = given.map(Position::from).filter(|it| *it != position.unwrap_or_default());
-        *position = moved.or(*position);
+        let shown = position.unwrap_or_default();
+        let moved = given.filter(|it| it.unplaced == Some(false) || Position::from(*it) != shown);
+        *position = moved.map(Position::from).or(*position);
     }
 }
 
 impl From<Position> for PositionDto {
     fn from(Position { x, y }: Position) -> Self {
-        Self { x, y }
+        Self { x, y, unplaced: None }
     }
 }
 
 impl From<PositionDto> for Position {
-    fn from(PositionDto { x, y }: PositionDto) -> Self {
+    fn from(PositionDto { x, y, .. }: PositionDto) -> Self {
         Self { x, y }
     }
 }

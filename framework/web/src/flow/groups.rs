@@ -15,7 +15,7 @@ use super::connections::ConnectionDto;
 use super::dto::{
     Entity, Fields, PositionDto, dto, fields, null_clears, required, set, set_optional, text,
 };
-use super::limits::{InheritedDto, set_limit, set_parsed_limit};
+use super::limits::{InheritedDto, Limits, LimitsDto, set_limit, set_parsed_limit};
 use super::parameters::ContextReference;
 use super::processors::ProcessorDto;
 use super::scene::{Call, Scene};
@@ -36,6 +36,8 @@ dto! {
         default_back_pressure_object_threshold: u64,
         default_back_pressure_data_size_threshold: String,
         default_flow_file_expiration: String,
+        /// Those of the last three that it sets itself. One that is left out is inherited again.
+        own_limits: LimitsDto,
         /// Absent while it is inherited. Null or an empty text unsets it, and the next two.
         #[serde(deserialize_with = "null_clears")]
         default_metadata_heap_swap_budget: String,
@@ -50,6 +52,7 @@ dto! {
     reply {
         effective_default_metadata_heap_swap_budget: String,
         inherited_default_metadata_heap_swap_budget: InheritedDto,
+        inherited_limits: LimitsDto,
         running_count: usize,
         stopped_count: usize,
         invalid_count: usize,
@@ -88,6 +91,14 @@ fn write_fixed(given: [Option<String>; 3], other: &mut OtherFields) -> ApiResult
         }
     }
     Ok(())
+}
+
+fn limits(it: &VersionedProcessGroup) -> Limits {
+    (
+        it.default_back_pressure_object_threshold,
+        it.default_back_pressure_data_size_threshold,
+        it.default_flow_file_expiration,
+    )
 }
 
 impl Dto for ProcessGroupDto {
@@ -133,6 +144,8 @@ impl Dto for ProcessGroupDto {
             execution_engine,
             effective_default_metadata_heap_swap_budget: text(budget.unwrap_or(inherited.budget)),
             inherited_default_metadata_heap_swap_budget: inherited.budget_dto(),
+            own_limits: LimitsDto::of(limits(it)),
+            inherited_limits: inherited.limits_dto(),
             running_count: Some(running),
             stopped_count: Some(stopped),
             invalid_count: Some(invalid),
@@ -168,6 +181,7 @@ impl Dto for ProcessGroupDto {
         if let Some(reference) = self.parameter_context {
             it.parameter_context_name = reference.name(scene, "component.parameterContext")?;
         }
+        let own_limits = LimitsDto::other_than(self.own_limits, limits(&it))?;
         let inherited = old.map(|old| scene.inherited(&old.component));
         let inherited = inherited.as_ref();
         let count = self
@@ -190,6 +204,13 @@ impl Dto for ProcessGroupDto {
             "defaultFlowFileExpiration",
             self.default_flow_file_expiration,
         )?;
+        if let Some(own) = own_limits {
+            (
+                it.default_back_pressure_object_threshold,
+                it.default_back_pressure_data_size_threshold,
+                it.default_flow_file_expiration,
+            ) = own;
+        }
         let budget = self.default_metadata_heap_swap_budget;
         set_optional(
             &mut it.default_metadata_heap_swap_budget,

@@ -21,6 +21,38 @@ dto! {
     }
 }
 
+dto! {
+    /// A connection's limits, or a group's defaults for them. One that is absent or empty is not set.
+    LimitsDto {
+        object_threshold: u64,
+        data_size_threshold: String,
+        expiration: String,
+    }
+}
+
+/// The object threshold, the size threshold and the expiration.
+pub(super) type Limits = (Option<u64>, Option<DataSize>, Option<TimePeriod>);
+
+impl LimitsDto {
+    pub(super) fn of((count, size, expiration): Limits) -> Option<Self> {
+        Some(Self {
+            object_threshold: count,
+            data_size_threshold: size.and_then(text),
+            expiration: expiration.and_then(text),
+        })
+    }
+
+    /// The limits that a request's `ownLimits` give, unless they are the present ones. Those may
+    /// only have been sent back beside a change to one of NiFi's fields.
+    pub(super) fn other_than(given: Option<Self>, own: Limits) -> ApiResult<Option<Limits>> {
+        let Some(given) = given else { return Ok(None) };
+        let mut new = (given.object_threshold, None, None);
+        set_optional(&mut new.1, "ownLimits.dataSizeThreshold", given.data_size_threshold)?;
+        set_optional(&mut new.2, "ownLimits.expiration", given.expiration)?;
+        Ok((new != own).then_some(new))
+    }
+}
+
 pub(super) struct Inherited<'a> {
     pub(super) count: u64,
     pub(super) size: DataSize,
@@ -49,6 +81,10 @@ impl Scene<'_> {
 }
 
 impl Inherited<'_> {
+    pub(super) fn limits_dto(&self) -> Option<LimitsDto> {
+        LimitsDto::of((Some(self.count), Some(self.size), Some(self.expiration)))
+    }
+
     pub(super) fn budget_dto(&self) -> Option<InheritedDto> {
         Some(InheritedDto {
             value: text(self.budget),

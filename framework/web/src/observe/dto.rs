@@ -145,6 +145,9 @@ objects! {
         percent_use_count: Option<u64>,
         #[serde(skip_serializing_if = "Option::is_none")]
         percent_use_bytes: Option<u64>,
+        /// The limits in force; 0 is none.
+        back_pressure_object_threshold: u64,
+        back_pressure_bytes_threshold: u64,
         /// The estimated heap of the active queue.
         estimated_heap_bytes: usize,
         /// That of what is about to be swapped out or has been read ahead.

@@ -148,6 +148,8 @@ impl Statuses {
             backlog: recent.into(),
             percent_use_count,
             percent_use_bytes,
+            back_pressure_object_threshold: connection.max_count,
+            back_pressure_bytes_threshold: connection.max_bytes,
             estimated_heap_bytes: queue.active_heap,
             transient_heap_bytes: queue.overflow_heap + queue.read_ahead_heap,
             metadata_heap_swap_budget_bytes: queue.budget,

@@ -198,8 +198,18 @@ pub fn lineage(
     limit: usize,
     cancelled: &Arc<AtomicBool>,
 ) -> Result<Records, ApiError> {
+    trace(store, uuid, limit, cancelled, |event| event.into())
+}
+
+fn trace(
+    store: &ProvenanceStore,
+    uuid: &str,
+    limit: usize,
+    cancelled: &Arc<AtomicBool>,
+    record: impl Fn(&Event) -> Record,
+) -> Result<Records, ApiError> {
     let lineage = store.lineage_until(uuid, limit, cancelled)?;
-    let records = lineage.events.iter().map(Record::from).collect();
+    let records = lineage.events.iter().map(record).collect();
     Ok(Records { records, has_more: lineage.is_partial, rest: None, extent: Extent::of(store) })
 }
 
@@ -237,19 +247,28 @@ pub(super) async fn get_record(state: State, Path(id): Path<u64>) -> ApiResult<J
 pub(super) struct Trace {
     uuid: String,
     limit: Option<usize>,
+    #[serde(default)]
+    summarize: bool,
 }
 
-/// Gives the events of a FlowFile, its ancestors and its descendants.
+/// Gives the events of a FlowFile, its ancestors and its descendants; with `summarize`, without attributes.
 #[utoipa::path(get, path = "/provenance/records/lineage", tag = "provenance",
-    params(("uuid" = String, Query), ("limit" = Option<usize>, Query)), responses((status = 200, body = Records)))]
+    params(("uuid" = String, Query), ("limit" = Option<usize>, Query), ("summarize" = Option<bool>, Query)),
+    responses((status = 200, body = Records)))]
 pub(super) async fn trace_records(
     state: State,
-    extract::Query(Trace { uuid, limit }): extract::Query<Trace>,
+    extract::Query(Trace { uuid, limit, summarize }): extract::Query<Trace>,
 ) -> ApiResult<Json<Records>> {
     let (cancellation, limit) = (Cancellation::default(), limit.unwrap_or(PAGE));
     let cancelled = Arc::clone(&cancellation.0);
+    let record = move |event: &Event| match Record::from(event) {
+        whole if !summarize => whole,
+        whole => Record { attributes: Default::default(), previous_attributes: None, ..whole },
+    };
     state
-        .scan(move |state| lineage(state.node.provenance(), &uuid, limit, &cancelled).map(Json))
+        .scan(move |state| {
+            trace(state.node.provenance(), &uuid, limit, &cancelled, record).map(Json)
+        })
         .await
 }
 

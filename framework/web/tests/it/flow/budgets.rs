@@ -97,3 +97,28 @@ fn a_budget_is_in_every_export_and_comes_back_with_an_upload() {
     budgets.sort();
     assert_eq!(budgets, [Some("2 MB"), Some("300 KB")]);
 }
+
+#[test]
+fn a_limit_is_inherited_again_once_it_is_left_out_of_the_own_ones() {
+    let (rig, api) = started(ONE_QUEUE);
+    let group = "/process-groups/intake";
+    let shown = |path: &str, field: &str| api.read(path)["component"][field].clone();
+    let in_force = || (rig.connection(BACKLOG).max_count, rig.connection(BACKLOG).max_bytes);
+    api.change(group, json!({"ownLimits": {"objectThreshold": 7}})).json(200);
+    assert_eq!(shown(group, "defaultBackPressureObjectThreshold"), 7);
+    assert_eq!(
+        shown(QUEUE, "inheritedLimits"),
+        json!({"objectThreshold": 7, "dataSizeThreshold": "1 GB", "expiration": "0 sec"})
+    );
+
+    let own = json!({"objectThreshold": 7, "dataSizeThreshold": "2 KB"});
+    api.change(QUEUE, json!({"ownLimits": own})).json(200);
+    api.change(group, json!({"ownLimits": {}})).json(200);
+    assert_eq!((shown(QUEUE, "ownLimits"), in_force()), (own.clone(), (7, 2048)));
+    api.change(QUEUE, json!({"ownLimits": own, "backPressureObjectThreshold": 9})).json(200);
+    assert_eq!(in_force(), (9, 2048), "a client of NiFi's sends back all that it has read");
+    api.change(QUEUE, json!({"ownLimits": {"expiration": "soon"}}))
+        .refuses(400, "component.ownLimits.expiration");
+    api.change(QUEUE, json!({"ownLimits": {"dataSizeThreshold": ""}})).json(200);
+    assert_eq!((shown(QUEUE, "ownLimits"), in_force()), (json!({}), (10_000, 1 << 30)));
+}

@@ -237,3 +237,13 @@ fn a_service_is_changed_while_disabled_and_is_found_again_by_an_upload() {
     api.change(&service, json!({"properties": {"Host": "db"}})).json(200);
     api.remove(&service).json(200);
 }
+
+#[test]
+fn a_component_without_a_place_is_told_from_one_at_the_origin() {
+    let (_rig, api) = started(ONE_QUEUE);
+    let moved = |position| {
+        api.change("/processors/in", json!({"position": position})).json(200)["position"].clone()
+    };
+    assert_eq!(moved(json!({"x": 0, "y": 0})), json!({"x": 0.0, "y": 0.0, "unplaced": true}));
+    assert_eq!(moved(json!({"x": 0, "y": 0, "unplaced": false})), json!({"x": 0.0, "y": 0.0}));
+}

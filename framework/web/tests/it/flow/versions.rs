@@ -1,8 +1,12 @@
 //! The flow's history.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use serde_json::json;
-use stoplog_framework::{ApplyOptions, EditError};
-use stoplog_scenarios::Item;
+use stoplog_api::Activation;
+use stoplog_framework::{ApplyOptions, EditError, ProcessorState};
+use stoplog_scenarios::{Item, Rig, eventually};
 use stoplog_storage::sim::Survival;
 
 use super::{ONE_QUEUE, started};
@@ -64,6 +68,34 @@ fn a_rollback_brings_back_what_was_removed_with_its_flowfiles() {
     );
     assert_eq!(api.read("/processors/in")["component"]["state"], "STOPPED");
     assert_eq!(rig.drain("Intake/Out", 5), [0, 1, 2, 3, 4]);
+}
+
+#[test]
+fn a_batch_that_is_on_its_way_to_a_replaced_connection_is_not_stranded() {
+    let (mut rig, [is_busy, may_end]) = (Rig::new(1), <[Arc<AtomicBool>; 2]>::default());
+    let flags = [&is_busy, &may_end].map(Arc::clone);
+    rig.define("Slow", Activation::Generate, move |_, session| {
+        if flags[0].swap(true, SeqCst) {
+            return Ok(());
+        }
+        eventually("it may end", || flags[1].load(SeqCst));
+        let flowfile = session.create(&[])?;
+        session.transfer(flowfile, "success")
+    });
+    let flow = ONE_QUEUE.replace("Door", "Slow");
+    rig.start(&flow);
+    eventually("it is in a task", || is_busy.load(SeqCst));
+
+    let (api, replaced) = (Api::new(&rig), flow.replace("identifier: backlog", "identifier: new"));
+    let state = || rig.processor("Intake/In").state;
+    std::thread::scope(|scope| {
+        let import = scope.spawn(|| api.import("", &replaced));
+        eventually("it waits", || state() == ProcessorState::Stopping || import.is_finished());
+        may_end.store(true, SeqCst);
+        import.join().unwrap().refuses(409, "holds 1 FlowFile");
+    });
+    eventually("it runs on", || state() == ProcessorState::Running);
+    assert_eq!(rig.connection("Intake/Backlog").count, 1);
 }
 
 #[test]

@@ -32,6 +32,21 @@ fn a_full_connection_is_explained_before_it_raises_an_alert() {
 }
 
 #[test]
+fn a_funnel_that_leads_nowhere_is_said_to() {
+    let mut rig = watchful();
+    let flow = FLOW.replace("destination: Out", "destination: Park");
+    let without_sink = Vec::from_iter(flow.lines().filter(|line| !line.contains("Hand")));
+    rig.start(&(without_sink.join("\n") + "\n  funnels: [{name: Park}]"));
+    rig.feed("In", (0..10).map(Item::new));
+    let api = Api::new(&rig);
+    eventually("it is explained", || {
+        let outlook = api.get("/flow/outlook").json(200);
+        let message = outlook["stalls"][0]["message"].as_str().unwrap_or_default();
+        message.ends_with("the cause is Park, which has no outgoing connection")
+    });
+}
+
+#[test]
 fn the_history_shows_the_journal_grow() {
     let mut rig = watchful();
     rig.start(FLOW);
