@@ -1,38 +1,51 @@
-/** Each test gets its own node, and fails if its page throws, breaks the security policy or calls elsewhere. */
+/** Each test gets its own node or cluster, and fails if its page throws, breaks the security policy or calls elsewhere. */
 
 import { test as base, expect, type Locator, type Page } from "@playwright/test";
 import { readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { Node, OPERATOR } from "./node";
+import { ZooKeeper } from "./zookeeper";
 
-export const test = base.extend<{ node: Node }>({
+export const test = base.extend<{ node: Node; cluster: [Node, Node, Node] }>({
   node: async ({ page }, use) => {
-    const [node, faults] = [new Node(), [] as string[]];
-    page.on("pageerror", (error) => faults.push(error.message));
-    page.on("console", (message) => {
-      // The browser also logs each refusal by the API, and the tests provoke some.
-      if (message.type() === "error" && !message.text().startsWith("Failed to load"))
-        faults.push(message.text());
-    });
-    page.on("request", (request) => {
-      if (
-        !request
-          .url()
-          .replace(/^blob:/, "")
-          .startsWith(node.url)
-      )
-        faults.push(`It calls ${request.url()}`);
-    });
-    if (process.env.STOPLOG_UI_DIST) await serveFrom(page, process.env.STOPLOG_UI_DIST);
-    try {
+    const node = new Node();
+    await watch(page, [node], async () => {
       await node.start();
       await use(node);
-    } finally {
-      await node.remove();
-    }
-    expect(faults).toEqual([]);
+    });
+  },
+  cluster: async ({ page }, use) => {
+    const [zooKeeper, nodes] = [new ZooKeeper(), [new Node(), new Node(), new Node()] as const];
+    await watch(page, nodes, async () => {
+      const settings = await zooKeeper.start();
+      await Promise.all(nodes.map((it) => it.start(settings)));
+      for (const node of nodes) {
+        await expect(async () => {
+          expect(await node.call("GET", "/flow/cluster/summary")).toContain('"connectedNodeCount":3');
+        }).toPass();
+      }
+      await use([...nodes]);
+    }).finally(() => zooKeeper.remove());
   },
 });
+
+/** Runs a test whose page is served by the first of these nodes, and then removes them. */
+async function watch(page: Page, nodes: readonly [Node, ...Node[]], run: () => Promise<void>) {
+  const faults: string[] = [];
+  page.on("pageerror", (error) => faults.push(error.message));
+  page.on("console", (message) => {
+    // The browser also logs each refusal by the API, and the tests provoke some.
+    if (message.type() === "error" && !message.text().startsWith("Failed to load"))
+      faults.push(message.text());
+  });
+  page.on("request", (request) => {
+    const url = request.url().replace(/^blob:/, "");
+    if (!url.startsWith(nodes[0].url)) faults.push(`It calls ${url}`);
+  });
+  if (process.env.STOPLOG_UI_DIST) await serveFrom(page, process.env.STOPLOG_UI_DIST);
+  await run().finally(() => Promise.all(nodes.map((it) => it.remove())));
+  expect(faults).toEqual([]);
+}
 
 /** Serves the built files in place of those that the program embeds, which spares a Rust build. */
 async function serveFrom(page: Page, directory: string) {
@@ -66,6 +79,18 @@ export async function submit(page: Page, name: string) {
 
 export async function visit(page: Page, name: string) {
   await page.getByRole("navigation", { name: "Views" }).getByRole("link", { name }).click();
+}
+
+/** Opens the lineage of the newest event of a type, which is listed once its commit is durable. */
+export async function traceNewest(page: Page, type: string) {
+  await visit(page, "Provenance");
+  await page.getByLabel("Event type").selectOption(type);
+  const row = page.getByRole("row", { name: type }).first();
+  await expect(async () => {
+    await press(page, "Search");
+    await expect(row).toBeVisible({ timeout: 2000 });
+  }).toPass();
+  await row.getByRole("link", { name: "Lineage" }).click();
 }
 
 /** A component on the canvas. */

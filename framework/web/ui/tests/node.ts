@@ -29,6 +29,7 @@ export class Node {
 
   async start(settings: string[] = []) {
     const env = {
+      PATH: process.env.PATH,
       SINGLE_USER_CREDENTIALS_USERNAME: OPERATOR.username,
       SINGLE_USER_CREDENTIALS_PASSWORD: OPERATOR.password,
       STOPLOG_READ_ONLY_USERNAME: MONITOR.username,
@@ -48,8 +49,12 @@ export class Node {
     });
   }
 
-  async kill() {
-    if (this.process?.kill("SIGKILL")) await once(this.process, "exit");
+  get address() {
+    return new URL(this.url).host;
+  }
+
+  async kill(signal: NodeJS.Signals = "SIGKILL") {
+    if (this.process?.kill(signal)) await once(this.process, "exit");
   }
 
   async remove() {
@@ -67,6 +72,13 @@ export class Node {
     const text = await reply.text();
     if (!reply.ok) throw new Error(`${method} ${path}: ${reply.status} ${text}`);
     return text;
+  }
+
+  async schedule(processor: string, state: string) {
+    const { revision } = JSON.parse(await this.call("GET", `/processors/${processor}`)) as {
+      revision: object;
+    };
+    await this.call("PUT", `/processors/${processor}/run-status`, { revision, state });
   }
 
   /** Makes this the root group, and starts it. */

@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { backlog, card, inspector, logIn, press, submit, test, visit } from "./fixtures";
+import { backlog, card, inspector, logIn, press, submit, test, traceNewest, visit } from "./fixtures";
 import { MONITOR } from "./node";
 
 test("what is stuck leads to its cause in another group, and its queue is searched and thinned", async ({
@@ -48,8 +48,6 @@ test("the orphans of a removed connection raise an alert, and are requeued", asy
   await node.run(flow);
   await logIn(page, node);
   await expect(card(page, "Make → Park")).toContainText("5 queued");
-  // While it runs, the source may add a batch to the connection that is being replaced.
-  await node.call("PUT", "/flow/process-groups/root", { state: "STOPPED" });
   const flowContents = { ...flow, connections: flow.connections.map((it) => ({ ...it, identifier: "new" })) };
   await node.call("PUT", "/flow/definition?allowOrphans=true", { flowContents });
   await expect(page.getByRole("link", { name: "1 alert" })).toBeVisible();
@@ -132,4 +130,33 @@ test("among 500 processors one is found, and only those in view are drawn", asyn
   await expect(card(page, "Step 437")).toBeInViewport({ ratio: 1 });
   await expect(card(page, "Step 0")).toBeHidden();
   expect(await page.getByRole("group", { name: /^Step \d+$/ }).count()).toBeLessThan(30);
+});
+
+test("the lineage of a wide split is folded, and one of its parts is followed", async ({ page, node }) => {
+  const { processors, funnels, connections } = backlog(1, { "Custom Text": "line\n".repeat(40) });
+  const split = { name: "Split", type: "SplitText", properties: { "Line Split Count": 1 } };
+  await node.run({
+    processors: [
+      ...processors.map((it) => ({ ...it, schedulingPeriod: "1 hour" })),
+      { ...split, autoTerminatedRelationships: ["original", "failure"] },
+    ],
+    funnels,
+    connections: [
+      ...connections.map((it) => ({ ...it, destination: "Split" })),
+      { source: "Split", destination: "Park", selectedRelationships: ["splits"] },
+    ],
+  });
+  await logIn(page, node);
+  await expect(card(page, "Split → Park")).toContainText("40 queued");
+  await traceNewest(page, "DROP");
+  const forks = page.getByRole("button", { name: /^FORK/ });
+  await expect(forks).toHaveCount(3);
+  await press(page, "37 more");
+  await expect(page.getByRole("button", { name: "28 more" })).toBeAttached();
+  await page
+    .getByRole("button", { name: /^[\da-f]{8}$/, pressed: false })
+    .first()
+    .dispatchEvent("click");
+  await expect(forks).toHaveCount(1);
+  await expect(page.getByRole("button", { name: /^CREATE Make/ })).toBeVisible();
 });

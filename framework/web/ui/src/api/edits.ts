@@ -1,7 +1,7 @@
 /** Changes to the flow. Each names the revision that the user saw. */
 
-import { ApiError, clientId, messageOf, path, send } from "./client";
-import type { Entity, Kind, Kinds, Part } from "./flow";
+import { ApiError, clientId, get, messageOf, path, send } from "./client";
+import type { Entity, Kind, Kinds, Part, Service } from "./flow";
 import { pause } from "./transfers";
 
 /** Enough to change a component. */
@@ -28,18 +28,39 @@ export function setState(target: Target, state: string) {
   return send("PUT", path`/${target.kind}/${target.id}/run-status`, { revision: revisionOf(target), state });
 }
 
-/** The API takes no change to what runs. If the change is refused, it runs on as it was. */
-export async function updateRunning(target: Target, component: object) {
-  await setState(target, "STOPPED");
-  try {
-    await updateOnceStopped(target, component);
-  } catch (refusal) {
-    await setState(target, "RUNNING");
-    throw refusal;
+/** What runs and needs a service, through other services too. Each comes before what it needs. */
+async function dependantsOf(id: string, found = new Map<string, Target>(), seen = new Set([id])) {
+  const { component } = await get<Entity<Service>>(path`/controller-services/${id}`);
+  for (const { id, revision, component: user } of component.referencingComponents) {
+    if (seen.has(id) || !["RUNNING", "ENABLED", "ENABLING"].includes(user.state)) continue;
+    seen.add(id);
+    const kind = user.referenceType === "Processor" ? "processors" : "controller-services";
+    if (kind === "controller-services") await dependantsOf(id, found, seen);
+    found.set(id, { kind, id, revision });
   }
-  await setState(target, "RUNNING").catch((refusal: unknown) => {
-    throw new Error(`The change is made, but it cannot start again. ${messageOf(refusal)}`);
-  });
+  return [...found.values()];
+}
+
+const isService = ({ kind }: Target) => kind === "controller-services";
+
+/** The API takes no change to what runs. If the change is refused, all runs on as it was. */
+export async function updateRunning(target: Target, component: object) {
+  const [halted, failures] = [[] as Target[], [] as string[]];
+  try {
+    for (const it of [...(isService(target) ? await dependantsOf(target.id) : []), target]) {
+      await setState(it, isService(it) ? "DISABLED" : "STOPPED");
+      halted.unshift(it);
+    }
+    await updateOnceStopped(target, component);
+  } finally {
+    for (const it of halted) {
+      await setState(it, isService(it) ? "ENABLED" : "RUNNING").catch((refusal: unknown) =>
+        failures.push(messageOf(refusal)),
+      );
+    }
+  }
+  if (failures.length > 0)
+    throw new Error(`The change is made, but not all could start again.\n${failures.join("\n")}`);
 }
 
 async function updateOnceStopped(target: Target, component: object) {

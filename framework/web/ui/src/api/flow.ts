@@ -1,5 +1,10 @@
 /** The flow's design, as the API gives it. Only the fields that the UI reads are named. */
 
+import type { OnNode } from "./cluster";
+
+/** What stands for a secret that is set. */
+export const MASK = "********";
+
 export interface Point {
   x: number;
   y: number;
@@ -11,16 +16,16 @@ export interface Entity<C> {
   component: C;
 }
 
-export interface BulletinEntity {
+export interface BulletinEntity extends OnNode {
   id: number;
   sourceId?: string;
   timestampIso: string;
-  bulletin: { level: string; sourceName?: string; message: string };
+  bulletin: { category: string; level: string; sourceName?: string; message: string };
 }
 
 interface Placed {
   parentGroupId: string;
-  position: Point;
+  position: Point & { unplaced?: boolean };
 }
 
 export interface Descriptor {
@@ -94,13 +99,21 @@ export interface InheritedBudget {
   groupName?: string;
 }
 
-export interface Group extends Placed {
+export interface Limits {
+  objectThreshold: number;
+  dataSizeThreshold: string;
+  expiration: string;
+}
+
+interface Limited {
+  ownLimits: Partial<Limits>;
+  inheritedLimits: Limits;
+}
+
+export interface Group extends Placed, Limited {
   name: string;
   comments: string;
   parameterContext?: { id: string; component: { name: string } };
-  defaultBackPressureObjectThreshold: number;
-  defaultBackPressureDataSizeThreshold: string;
-  defaultFlowFileExpiration: string;
   defaultMetadataHeapSwapBudget?: string;
   inheritedDefaultMetadataHeapSwapBudget: InheritedBudget;
   storageQuota?: string;
@@ -116,9 +129,10 @@ export interface End {
   type: "PROCESSOR" | "FUNNEL" | "INPUT_PORT" | "OUTPUT_PORT";
   groupId: string;
   name?: string;
+  running?: boolean;
 }
 
-export interface Connection {
+export interface Connection extends Limited {
   parentGroupId: string;
   name: string;
   source: End;
@@ -127,7 +141,6 @@ export interface Connection {
   availableRelationships?: string[];
   backPressureObjectThreshold: number;
   backPressureDataSizeThreshold: string;
-  flowFileExpiration: string;
   metadataHeapSwapBudget?: string;
   inheritedMetadataHeapSwapBudget: InheritedBudget;
   prioritizers: string[];
@@ -143,7 +156,7 @@ export interface Service extends Configurable {
   name: string;
   type: string;
   state: "ENABLED" | "ENABLING" | "DISABLED";
-  referencingComponents: { id: string; component: { name: string } }[];
+  referencingComponents: Entity<{ name: string; state: string; referenceType: string }>[];
   validationErrors?: string[];
 }
 

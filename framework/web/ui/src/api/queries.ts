@@ -2,7 +2,8 @@
 
 import { QueryClient, useQuery } from "@tanstack/react-query";
 import { get, path } from "./client";
-import { onNode } from "./cluster";
+import { onNode, useCluster } from "./cluster";
+import { noteCourse } from "./course";
 import { drawingOf, type BulletinEntity, type Part } from "./flow";
 import { indexStatuses } from "./status";
 import type { ConnectionStatus, Diagnostics, GroupStatus, Outlook, Queue } from "./status";
@@ -44,8 +45,18 @@ export async function refresh() {
   await reloadDesign();
 }
 
-export function useOutlook(node?: string) {
-  return useLive(onNode("/flow/outlook", node), (reply: Outlook) => reply);
+export function useOutlook() {
+  return useLive("/flow/outlook", (reply: Outlook) => reply);
+}
+
+/** A route whose answer is one node's own: for the node that is named, or else for all of a cluster. */
+function useEverywhere(route: string, node?: string) {
+  return useCluster() && !node ? `${route}?nodewise=true` : onNode(route, node);
+}
+
+/** The outlook of one node, or else of all. {@link useOutlook} waits for no other node. */
+export function useConcerns(node?: string) {
+  return useLive(useEverywhere("/flow/outlook", node), (reply: Outlook) => reply);
 }
 
 export function useUser() {
@@ -62,19 +73,30 @@ export function useUser() {
   return { name: data?.identity, isOperator: data?.controllerPermissions.canWrite === true };
 }
 
-const selectStatuses = (reply: { processGroupStatus: { aggregateSnapshot: GroupStatus } }) =>
-  indexStatuses(reply.processGroupStatus.aggregateSnapshot);
-
 export function useStatuses(group: string, node?: string) {
-  return useLive(onNode(path`/flow/process-groups/${group}/status?recursive=true`, node), selectStatuses);
+  const route = onNode(path`/flow/process-groups/${group}/status?recursive=true`, node);
+  async function queryFn() {
+    const reply = await get<{ processGroupStatus: { aggregateSnapshot: GroupStatus } }>(route);
+    const top = reply.processGroupStatus.aggregateSnapshot;
+    if (!node) indexStatuses(top).connections.forEach(noteCourse);
+    return top;
+  }
+  return useQuery({
+    queryKey: ["live", route],
+    queryFn,
+    select: indexStatuses,
+    refetchInterval: POLL_MILLIS,
+  });
 }
 
 export function useConnectionStatus(id: string) {
-  return useLive(
-    path`/flow/connections/${id}/status`,
-    (reply: { connectionStatus: { aggregateSnapshot: ConnectionStatus } }) =>
-      reply.connectionStatus.aggregateSnapshot,
-  );
+  const route = path`/flow/connections/${id}/status`;
+  async function queryFn() {
+    const reply = await get<{ connectionStatus: { aggregateSnapshot: ConnectionStatus } }>(route);
+    noteCourse(reply.connectionStatus.aggregateSnapshot);
+    return reply.connectionStatus.aggregateSnapshot;
+  }
+  return useQuery({ queryKey: ["live", route], queryFn, refetchInterval: POLL_MILLIS });
 }
 
 export function useDiagnostics(node: string | undefined) {
@@ -93,12 +115,8 @@ const selectBulletins = (reply: { bulletinBoard: { bulletins: BulletinEntity[] }
   reply.bulletinBoard.bulletins.toReversed();
 
 /** The newest first. */
-export function useBulletins(filter: { groupId: string } | { limit: string }, node?: string) {
-  return useLive(
-    onNode(`/flow/bulletin-board?${new URLSearchParams(filter).toString()}`, node),
-    selectBulletins,
-    2 * POLL_MILLIS,
-  );
+export function useBulletins() {
+  return useLive(useEverywhere("/flow/bulletin-board"), selectBulletins, 2 * POLL_MILLIS);
 }
 
 export function useDrawing(group: string) {
@@ -115,5 +133,14 @@ export function useGroup(group: string) {
 export function useParameterContexts() {
   return useDesign("/flow/parameter-contexts", (reply: { parameterContexts: Part<"parameter-contexts">[] }) =>
     reply.parameterContexts.map((it) => ({ ...it, kind: "parameter-contexts" as const })),
+  );
+}
+
+/** Those in a group and in the groups inside it, and perhaps in those around it. */
+export function useServices(group: string, { withOuter }: { withOuter: boolean }) {
+  return useDesign(
+    path`/flow/process-groups/${group}/controller-services?includeDescendantGroups=true&includeAncestorGroups=${withOuter}`,
+    (reply: { controllerServices: Part<"controller-services">[] }) =>
+      reply.controllerServices.map((it) => ({ ...it, kind: "controller-services" as const })),
   );
 }

@@ -1,5 +1,8 @@
 /** How the flow and the node are doing, as the API gives it. */
 
+import type { OnNode } from "./cluster";
+import type { Course } from "./course";
+
 interface Throughput {
   id: string;
   name: string;
@@ -45,6 +48,11 @@ export interface ConnectionStatus extends Throughput {
   swapBatches: number;
   pinnedContentBytes: number;
   backPressure: boolean;
+  /** 0 is no limit. */
+  backPressureObjectThreshold: number;
+  backPressureBytesThreshold: number;
+  /** The UI's own addition. */
+  course?: Course;
   heaviestAttributes?: { sampledFlowFiles: number; attributes: { name: string; bytes: number }[] };
 }
 
@@ -101,7 +109,7 @@ export function endsOf({ sourceName, destinationName }: ConnectionStatus): strin
   return `${sourceName} → ${destinationName}`;
 }
 
-export interface Alert {
+export interface Alert extends OnNode {
   kind: string;
   severity: "warning" | "critical";
   subject: string;
@@ -110,7 +118,7 @@ export interface Alert {
   message: string;
 }
 
-export interface Repository {
+export interface Repository extends OnNode {
   name: "flowfile" | "content" | "provenance";
   volume: string;
   totalBytes: number;
@@ -124,6 +132,8 @@ export interface Outlook {
   alerts: Alert[];
   stalls: Alert[];
   repositories: Repository[];
+  /** Why each of the running nodes that are left out gave no answer. */
+  unanswered?: string[];
 }
 
 export interface Reading {

@@ -49,7 +49,7 @@ interface JobOptions<T> {
 /** Submits a request, follows it to its end and deletes it. `key` is the field that holds it in a reply. */
 export async function runJob<T extends Job>(
   route: string,
-  key: "provenance" | "lineage" | "dropRequest" | "requeueRequest",
+  key: "provenance" | "dropRequest" | "requeueRequest",
   body: object,
   { signal, onProgress }: JobOptions<T> = {},
 ): Promise<T> {

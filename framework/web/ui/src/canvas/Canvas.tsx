@@ -1,5 +1,5 @@
 import { Background, Controls, MiniMap, ReactFlow, useReactFlow, useViewportStore } from "@xyflow/react";
-import type { OnConnectEnd, OnNodesChange, Viewport } from "@xyflow/react";
+import type { OnConnectEnd, OnNodesChange } from "@xyflow/react";
 import { useRef, type KeyboardEvent, type MouseEvent } from "react";
 import type { Drawing, Point } from "../api/flow";
 import { useUser } from "../api/queries";
@@ -12,16 +12,12 @@ import { CARDS, IsFar } from "./cards";
 import { moveTo } from "./geometry";
 import { useNodes, type CardNode } from "./useNodes";
 import type { Stage } from "./useScene";
-import { firstView } from "./viewport";
+import { firstView, lastViews } from "./viewport";
 
 /** Below this zoom, cards show only what can still be read. */
 const FAR_ZOOM = 0.65;
 /** Below this one nothing can, and they show only their state. */
 const REMOTE_ZOOM = 0.16;
-const LEAST_FIRST_ZOOM = 0.34;
-
-/** Where the user was in each group. */
-const lastViews = new Map<string, Viewport>();
 
 interface Props {
   drawing: Drawing;
@@ -37,14 +33,12 @@ export function Canvas({ drawing, stage, wanted, selection, onSelect, onMenu }: 
   const { nodes, wires } = useNodes(drawing, stage.scene, selection);
   const [flow, { isOperator }] = [useReactFlow(), useUser()];
   const isFar = useViewportStore((it) => it.transform[2] < FAR_ZOOM);
-
   const isRemote = useViewportStore((it) => it.transform[2] < REMOTE_ZOOM);
   const element = useRef<HTMLDivElement>(null);
 
   function showFirstView() {
     const screen = element.current?.getBoundingClientRect() ?? { width: 0, height: 0 };
-    const view =
-      lastViews.get(drawing.id) ?? firstView([...stage.scene.boxes.values()], screen, LEAST_FIRST_ZOOM);
+    const view = lastViews.get(drawing.id) ?? firstView([...stage.scene.boxes.values()], screen);
     void flow.setViewport(view);
     const box = stage.scene.boxes.get(wanted ?? "");
     if (box) void flow.setCenter(centreOf(box).x, centreOf(box).y, { zoom: Math.max(view.zoom, 0.9) });

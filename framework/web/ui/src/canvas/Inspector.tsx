@@ -5,10 +5,11 @@ import { useBulletins } from "../api/queries";
 import type { ConnectionStatus, GroupStatus, ProcessorStatus, Statuses } from "../api/status";
 import { Attention } from "../health/Attention";
 import { Bulletins } from "../health/Bulletins";
-import { TimeLeft } from "../health/Volumes";
+import { TimeLeft } from "../health/TimeLeft";
+import { Troubled } from "../health/Troubled";
 import { Button } from "../kit/Button";
 import { amount, count, plural, sentence, shortType, size } from "../kit/format";
-import { Callout, Facts } from "../kit/parts";
+import { Facts, Problems } from "../kit/parts";
 import { QueueFacts } from "../queues/QueueFacts";
 import { QueueGauges } from "../queues/QueueGauges";
 import type { Action } from "./actions";
@@ -23,10 +24,9 @@ interface Props {
 
 export function Inspector({ group, parts, statuses, actions }: Props) {
   const part = parts.length === 1 ? parts[0] : undefined;
-  const bulletins = useBulletins({ groupId: group }).data?.filter((it) => it.sourceId === part?.id) ?? [];
+  const bulletins = useBulletins().data?.filter((it) => it.sourceId === part?.id) ?? [];
   const kind =
     part?.kind === "processors" ? shortType(part.component.type) : part?.kind.slice(0, -1).replace("-", " ");
-  const problems = part && "validationErrors" in part.component ? part.component.validationErrors : [];
   return (
     <aside className="inspector" aria-label="Inspector">
       <header>
@@ -38,17 +38,14 @@ export function Inspector({ group, parts, statuses, actions }: Props) {
           <Button key={label} label={label} icon={icon} onClick={run} />
         ))}
       </div>
-      {problems?.map((problem) => (
-        <Callout key={problem} tone="warning">
-          {sentence(problem)}
-        </Callout>
-      ))}
+      {part && "validationErrors" in part.component && <Problems of={part.component} />}
       {part?.id === group && (
         <>
           <h3>Needs attention</h3>
           <Attention />
+          <Troubled statuses={statuses} />
           <h3>Time left</h3>
-          <TimeLeft />
+          <TimeLeft statuses={statuses} />
           <h3>In this group</h3>
         </>
       )}

@@ -23,9 +23,10 @@ import { openDialog } from "../kit/dialogs";
 import { FormDialog } from "../kit/FormDialog";
 import { attempt } from "../kit/notices";
 import { link } from "../kit/route";
-import { freePlace, SIZES } from "./geometry";
+import { freePlace, sceneOf, SIZES, type Placements } from "./geometry";
 import { placeAll } from "./layout";
 import type { Stage } from "./useScene";
+import { firstView } from "./viewport";
 
 interface Props {
   drawing: Drawing;
@@ -44,9 +45,19 @@ export function Toolbar({ drawing, stage, onAdded }: Props) {
   }
 
   async function add(kind: Drawn["kind"], component: object) {
-    const { id } = await create(kind, drawing.id, { ...component, position: place(kind) });
+    const { id } = await create(kind, drawing.id, {
+      ...component,
+      position: { ...place(kind), unplaced: false },
+    });
     await refresh();
     onAdded(id);
+  }
+
+  function moveAll(placements: Placements) {
+    stage.save(placements);
+    void flow.setViewport(
+      firstView([...sceneOf(drawing, placements).boxes.values()], viewportStore.getState()),
+    );
   }
 
   const addProcessor = () =>
@@ -61,7 +72,7 @@ export function Toolbar({ drawing, stage, onAdded }: Props) {
       <FormDialog
         title="Arrange"
         action="Arrange"
-        onSubmit={() => Promise.resolve(placeAll(drawing)).then(stage.save)}
+        onSubmit={() => Promise.resolve(placeAll(drawing)).then(moveAll)}
       >
         <p>Lay out everything in this group from top to bottom? The present positions are not kept.</p>
       </FormDialog>,

@@ -5,6 +5,7 @@ import {
   ChartLine,
   Database,
   Download,
+  Eraser,
   FolderOpen,
   List,
   Minus,
@@ -20,8 +21,8 @@ import {
   type LucideIcon,
 } from "lucide-react";
 import { path, send } from "../api/client";
-import { remove, setState, update } from "../api/edits";
-import { nameOf, type Drawing, type Drawn } from "../api/flow";
+import { setState, update } from "../api/edits";
+import { nameOf, type Drawing, type Drawn, type Part } from "../api/flow";
 import type { Statuses } from "../api/status";
 import { download } from "../api/transfers";
 import { configure } from "../editors/configure";
@@ -29,11 +30,12 @@ import { CreateConnection } from "../editors/ConnectionDialog";
 import { StateDialog } from "../editors/StateDialog";
 import { StatusHistory } from "../health/StatusHistory";
 import { Dialog, openDialog } from "../kit/dialogs";
-import { plural } from "../kit/format";
 import { confirm } from "../kit/FormDialog";
 import { attempt } from "../kit/notices";
 import { go, link } from "../kit/route";
-import { linksOf } from "./geometry";
+import { RemovalDialog } from "../queues/RemovalDialog";
+import { LONG_TASK_MILLIS } from "./cards";
+import { Deletion, GroupStart } from "./confirmations";
 
 export interface Action {
   label: string;
@@ -50,16 +52,17 @@ export function open(part: Drawn) {
 }
 
 export function askToDelete(parts: Drawn[], drawing: Drawing) {
-  const ids = new Set(parts.map((it) => it.id));
-  const links = linksOf(drawing).filter(({ id, from, to }) => [id, from, to].some((it) => ids.has(it)));
-  const attached = new Set(links.map((it) => it.id));
-  const more = links.filter((it) => !ids.has(it.id)).length;
-  const what = parts.length === 1 && parts[0] ? `“${nameOf(parts[0])}”` : plural(parts.length, "component");
-  const text = `Delete ${what}${more ? `, with ${plural(more, "connection")}` : ""}? Rolling back to an earlier version restores the design, but not a processor's state.`;
-  confirm("Delete", "Delete", text, async () => {
-    for (const part of drawing.parts.filter((it) => attached.has(it.id))) await remove(part);
-    for (const part of parts.filter((it) => !attached.has(it.id))) await remove(part);
-  });
+  openDialog(<Deletion parts={parts} drawing={drawing} />);
+}
+
+/** One click too many would start or stop the whole flow, and nothing records what ran before. */
+function schedulingOfGroup(group: Part<"process-groups">): Action[] {
+  const text = `Stop all that runs in “${nameOf(group)}” and in the groups inside it?`;
+  const stop = () => confirm("Stop All", "Stop", text, () => setState(group, "STOPPED"));
+  return [
+    { label: "Start all", icon: Play, run: () => openDialog(<GroupStart group={group} />) },
+    ...(group.component.runningCount > 0 ? [{ label: "Stop all", icon: Square, run: stop }] : []),
+  ];
 }
 
 function scheduling(parts: Drawn[]): Action[] {
@@ -91,22 +94,30 @@ function forOne(part: Drawn, drawing: Drawing, statuses: Statuses | undefined): 
     kind === "process-groups",
     kind === "connections",
   ];
-  const isHanging =
-    part.kind === "processors" &&
-    part.component.state !== "RUNNING" &&
-    !!statuses?.processors.get(id)?.activeThreadCount;
+  const isRunning = part.kind === "processors" && part.component.state === "RUNNING";
+  const tasks = statuses?.processors.get(id)?.runningTaskMillis ?? [];
+  const isHanging = tasks.some((millis) => !isRunning || millis > LONG_TASK_MILLIS);
+  const queued = statuses?.connections.get(id)?.flowFilesQueued ?? 0;
   const isSource = id !== drawing.id && !isConnection && kind !== "labels" && kind !== "output-ports";
 
   offer(isHanging, "Terminate", OctagonX, () => {
-    const text = `What “${name}” has taken returns to its queues, and its tasks can commit nothing more.`;
-    confirm("Terminate", "Terminate", text, () => send("DELETE", path`/processors/${id}/threads`));
+    const text = `“${name}” stops at once. What it has taken returns to its queues, and its tasks can commit nothing more.`;
+    confirm("Terminate", "Terminate", text, async () => {
+      if (isRunning) await setState(part, "STOPPED");
+      await send("DELETE", path`/processors/${id}/threads`);
+    });
   });
   offer(isGroup && id !== drawing.id, "Enter group", FolderOpen, () => open(part), true);
   offer(isConnection, "List queue", List, () => go(link("queue", { id })));
+  offer(queued > 0, "Empty queue", Eraser, () => {
+    const queue = { id, name, kind: "connection" as const, count: queued };
+    openDialog(<RemovalDialog verb="Drop" queue={queue} select={{ attributes: {} }} />);
+  });
   offer(kind !== "funnels", "Configure", Settings, () => configure(part), true);
   offer(isSource, "Connect to…", Spline, () => openDialog(<CreateConnection group={drawing.id} from={id} />));
   offer(isProcessor, "Provenance", Waypoints, () => go(link("provenance", { ProcessorID: id })));
-  offer(isProcessor, "View state", Database, () => openDialog(<StateDialog {...{ kind, id, name }} />));
+  if (part.kind === "processors")
+    offer(true, "View state", Database, () => openDialog(<StateDialog part={part} />));
   const history = (
     <Dialog title="Status History" subtitle={name} isWide>
       <div className="dialog-body">
@@ -128,7 +139,7 @@ export function actionsFor(parts: Drawn[], drawing: Drawing, statuses: Statuses 
   if (!first) return [];
   const deletion = { label: "Delete", icon: Trash2, run: () => askToDelete(parts, drawing) };
   return [
-    ...scheduling(parts),
+    ...(parts.length === 1 && first.kind === "process-groups" ? schedulingOfGroup(first) : scheduling(parts)),
     ...(parts.length === 1 ? forOne(first, drawing, statuses) : []),
     ...(first.id === drawing.id ? [] : [deletion]),
   ];

@@ -15,13 +15,13 @@ import {
 } from "lucide-react";
 import { createContext, Fragment, memo, use, type ReactNode } from "react";
 import type { PortStatus, ProcessorStatus, RunStatus } from "../api/status";
-import { briefCount, count, plural, sentence, shortType, size, span } from "../kit/format";
+import { briefCount, count, plural, sentence, shortType, size, span, withoutName } from "../kit/format";
 import { QueueGauges } from "../queues/QueueGauges";
 import type { CardData } from "./useNodes";
 
 const STATE_ICONS = { Running: Play, Stopped: Square, Invalid: TriangleAlert, Disabled: Ban };
 /** A task that has run for longer is pointed out. */
-const LONG_TASK_MILLIS = 10_000;
+export const LONG_TASK_MILLIS = 10_000;
 
 /** Whether the canvas is zoomed out so far that only names and counts can be read. */
 export const IsFar = createContext(false);
@@ -54,6 +54,16 @@ function StateIcon({ state = "Stopped" }: { state?: RunStatus }) {
   );
 }
 
+function Logged({ bulletin }: { bulletin: string | undefined }) {
+  return (
+    bulletin && (
+      <span className="logged" role="img" aria-label="It has a bulletin" title={bulletin}>
+        <MessageSquareWarning />
+      </span>
+    )
+  );
+}
+
 function Outlet() {
   return (
     <Handle type="source" position={Position.Bottom} title="Drag to connect">
@@ -83,10 +93,12 @@ const traffic = (status: Pick<PortStatus, "flowFilesIn" | "bytesIn" | "flowFiles
 });
 
 /** What a processor is doing, in one line. */
-export function doing({ runStatus, problem, waiting, runningTaskMillis }: ProcessorStatus): string {
+export function doing({ name, runStatus, problem, waiting, runningTaskMillis }: ProcessorStatus): string {
   const longest = Math.max(0, ...runningTaskMillis);
-  if (problem) return `${runStatus === "Invalid" ? "Invalid" : "Cannot start"}: ${problem}`;
+  if (problem)
+    return `${runStatus === "Invalid" ? "Invalid" : "Cannot start"}: ${withoutName(problem, name)}`;
   if (longest > LONG_TASK_MILLIS) return `${runStatus}, and in one task for ${span(longest)}`;
+  if (runningTaskMillis.length > 0 && runStatus === "Stopped") return "Stopped, once its tasks have ended";
   return waiting && runStatus === "Running" ? `Waiting: ${waiting}` : runStatus;
 }
 
@@ -106,11 +118,7 @@ function ProcessorCard({ data: { part, status, isCulprit, bulletin } }: { data: 
             <span className="muted clip">{shortType(type)}</span>
           </Near>
         </div>
-        {bulletin && (
-          <span className="logged" role="img" aria-label="It has a bulletin" title={bulletin}>
-            <MessageSquareWarning />
-          </span>
-        )}
+        <Logged bulletin={bulletin} />
         {!!status?.activeThreadCount && (
           <Near>
             <span className="badge">{plural(status.activeThreadCount, "task")}</span>
@@ -136,7 +144,7 @@ function ProcessorCard({ data: { part, status, isCulprit, bulletin } }: { data: 
   );
 }
 
-function GroupCard({ data: { part, status, isCulprit } }: { data: CardData<"process-groups"> }) {
+function GroupCard({ data: { part, status, isCulprit, bulletin } }: { data: CardData<"process-groups"> }) {
   const { name, comments, runningCount, stoppedCount, invalidCount, disabledCount } = part.component;
   const counts = {
     running: runningCount,
@@ -148,7 +156,7 @@ function GroupCard({ data: { part, status, isCulprit } }: { data: CardData<"proc
   return (
     <div className={`tile group ${isCulprit ? "culprit" : ""}`}>
       <header>
-        <span className="state">
+        <span className={`state ${invalidCount > 0 ? "invalid" : "info"}`}>
           <Folder />
         </span>
         <div>
@@ -157,9 +165,9 @@ function GroupCard({ data: { part, status, isCulprit } }: { data: CardData<"proc
             <span className="muted clip">{comments || "Process group"}</span>
           </Near>
         </div>
+        <Logged bulletin={bulletin} />
       </header>
       <Near>
-        {" "}
         <p className="row">
           {present.map(([state, number]) => (
             <span key={state} className={`badge ${state}`}>

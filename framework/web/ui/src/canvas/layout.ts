@@ -62,15 +62,12 @@ function arrange(drawing: Drawing, sizes: Map<string, Size>, origin: Point): Pla
   return placements;
 }
 
-/** The API gives a component without a place as being at the origin, where one may really be. */
+/** To the right of those that have a place. */
 export function placeUnplaced(drawing: Drawing): Placements {
   const all = drawing.parts.filter((it) => it.kind !== "connections");
-  const isUnplaced = ({ component: { position } }: (typeof all)[number]) =>
-    position.x === 0 && position.y === 0;
-  const unplaced = all.filter(isUnplaced);
-  if (unplaced.length < 2) return new Map();
+  const unplaced = all.filter((it) => it.component.position.unplaced);
   const placed = all
-    .filter((it) => !isUnplaced(it))
+    .filter((it) => !it.component.position.unplaced)
     .map((it) => ({ ...it.component.position, ...sizeOf(it) }));
   const { x, y, width } = boundsOf(placed.length ? placed : [{ x: 0, y: 0, width: 0, height: 0 }]);
   return arrange(drawing, new Map(unplaced.map((it) => [it.id, sizeOf(it)])), {

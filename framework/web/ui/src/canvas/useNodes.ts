@@ -1,7 +1,7 @@
 import type { Node } from "@xyflow/react";
 import { useMemo } from "react";
 import { nameOf, type Drawing, type Drawn, type Part } from "../api/flow";
-import { useBulletins, useOutlook, useStatuses } from "../api/queries";
+import { useBulletins, useConcerns, useStatuses } from "../api/queries";
 import type { ConnectionStatus, GroupStatus, PortStatus, ProcessorStatus, Statuses } from "../api/status";
 import type { Wire } from "../kit/Wires";
 import type { Scene } from "./geometry";
@@ -21,7 +21,7 @@ export type CardData<K extends Drawn["kind"] = Drawn["kind"]> = {
   status?: StatusOf[K];
   /** Whether back pressure comes from it, or from something in it. */
   isCulprit: boolean;
-  /** The last warning or error that it logged. */
+  /** The last warning or error that it, or something in it, logged. */
   bulletin?: string;
 };
 
@@ -52,14 +52,19 @@ function statusOf(all: Statuses | undefined, id: string) {
 /** The cards and lines of a group, with their live status. */
 export function useNodes(drawing: Drawing, scene: Scene, selection: ReadonlySet<string>) {
   const statuses = useStatuses(drawing.id).data;
-  const stalls = useOutlook().data?.stalls;
-  const bulletins = useBulletins({ groupId: drawing.id }).data;
+  const stalls = useConcerns().data?.stalls;
+  const bulletins = useBulletins().data;
 
   const nodes = useMemo(() => {
     const culprits = new Set(stalls?.map((it) => it.cause?.id));
     for (const id of culprits) culprits.add(statuses?.parents.get(id ?? ""));
     const grave = bulletins?.filter((it) => ["WARNING", "ERROR"].includes(it.bulletin.level));
     const logged = new Map(grave?.toReversed().map((it) => [it.sourceId, it.bulletin.message]));
+    // The loop also meets the groups that are added during it.
+    for (const [id, message] of logged) {
+      const group = statuses?.parents.get(id ?? "");
+      if (group && !logged.has(group)) logged.set(group, message);
+    }
     return drawing.parts.flatMap((part) => {
       const { id, kind } = part;
       const box = scene.boxes.get(id);

@@ -27,7 +27,12 @@ export function useScene(drawing: Drawing) {
     const write = async () => {
       for (const part of drawing.parts) {
         const placement = all.get(part.id);
-        if (placement) await update(part, placement);
+        if (!placement) continue;
+        // Or the node would take a position at the origin for none.
+        await update(
+          part,
+          "position" in placement ? { position: { ...placement.position, unplaced: false } } : placement,
+        );
       }
     };
     saving.current = saving.current.then(async () => {

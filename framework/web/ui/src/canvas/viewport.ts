@@ -4,9 +4,14 @@ import type { Viewport } from "@xyflow/react";
 import { boundsOf, centreOf, type Box, type Size } from "../kit/graph";
 
 const MARGIN = 36;
+/** That at which the names on a canvas can still be read. */
+const LEAST_ZOOM = 0.34;
+
+/** Where the user was in each group. */
+export const lastViews = new Map<string, Viewport>();
 
 /** All of it, if that is legible at `leastZoom` or more; or else its top left. */
-export function firstView(boxes: Box[], screen: Size, leastZoom: number): Viewport {
+export function firstView(boxes: Box[], screen: Size, leastZoom = LEAST_ZOOM): Viewport {
   if (boxes.length === 0) return { x: 0, y: 0, zoom: 1 };
   const all = boundsOf(boxes);
   const [width, height] = [screen.width - 2 * MARGIN, screen.height - 2 * MARGIN];

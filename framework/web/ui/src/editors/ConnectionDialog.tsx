@@ -1,13 +1,13 @@
 /** Create Connection and Edit Connection. Only what the user changes is sent, so the rest stays inherited. */
 
 import { create, update } from "../api/edits";
-import type { Connection, Group, InheritedBudget, Part } from "../api/flow";
+import type { Connection, Group, InheritedBudget, Limits, Part } from "../api/flow";
 import { useGroup } from "../api/queries";
 import { Checkbox, member, SelectField, TextField, useDraft, type Choice } from "../kit/fields";
 import { FormDialog } from "../kit/FormDialog";
 import { Callout } from "../kit/parts";
-import { parseCount } from "../kit/units";
-import { LimitFields, OrderFields, type ConnectionValues } from "./connectionFields";
+import { OrderFields, type ConnectionValues } from "./connectionFields";
+import { LimitFields, limitsOf, textsOf } from "./LimitFields";
 import { useEnds, type EndChoice } from "./useEnds";
 
 /** `from` and `to` are components on the canvas. */
@@ -21,9 +21,7 @@ export function CreateConnection({ group, from, to }: { group: string; from: str
     source: sources[0]?.id ?? "",
     destination: destination?.id ?? "",
     selectedRelationships: sources[0]?.relationships?.length === 1 ? sources[0].relationships : [],
-    flowFileExpiration: defaults.defaultFlowFileExpiration,
-    backPressureObjectThreshold: String(defaults.defaultBackPressureObjectThreshold),
-    backPressureDataSizeThreshold: defaults.defaultBackPressureDataSizeThreshold,
+    ownLimits: textsOf({}),
     metadataHeapSwapBudget: "",
     prioritizers: [],
     loadBalanceStrategy: "DO_NOT_LOAD_BALANCE",
@@ -39,7 +37,11 @@ export function CreateConnection({ group, from, to }: { group: string; from: str
   return (
     <ConnectionForm
       isNew
-      {...{ initial, sources, obstacle, destinations: ends.destinations, inherited: budgetWithin(defaults) }}
+      {...{ initial, sources, obstacle, destinations: ends.destinations }}
+      inherited={{
+        limits: { ...defaults.inheritedLimits, ...defaults.ownLimits },
+        budget: budgetWithin(defaults),
+      }}
       onSubmit={(fields) => create("connections", group, fields)}
     />
   );
@@ -57,7 +59,7 @@ function valuesOf(connection: Connection): ConnectionValues {
     ...connection,
     source: connection.source.id,
     destination: connection.destination.id,
-    backPressureObjectThreshold: String(connection.backPressureObjectThreshold),
+    ownLimits: textsOf(connection.ownLimits),
     metadataHeapSwapBudget: connection.metadataHeapSwapBudget ?? "",
     loadBalancePartitionAttribute: connection.loadBalancePartitionAttribute ?? "",
   };
@@ -72,7 +74,7 @@ export function EditConnection({ part }: { part: Part<"connections"> }) {
       initial={valuesOf(component)}
       sources={ends.sources.filter((it) => it.id === component.source.id)}
       destinations={ends.destinations}
-      inherited={component.inheritedMetadataHeapSwapBudget}
+      inherited={{ limits: component.inheritedLimits, budget: component.inheritedMetadataHeapSwapBudget }}
       onSubmit={(fields) => update(part, fields)}
     />
   );
@@ -83,7 +85,7 @@ interface Props {
   initial: ConnectionValues;
   sources: EndChoice[];
   destinations: EndChoice[];
-  inherited: InheritedBudget;
+  inherited: { limits: Limits; budget: InheritedBudget };
   obstacle?: string | false;
   onSubmit: (fields: object) => Promise<unknown>;
 }
@@ -103,7 +105,7 @@ function ConnectionForm({ isNew, initial, sources, destinations, inherited, obst
       source: { id: values.source },
       destination: { id: values.destination },
       selectedRelationships: values.selectedRelationships,
-      backPressureObjectThreshold: parseCount(changes.backPressureObjectThreshold),
+      ownLimits: limitsOf(changes.ownLimits),
     });
   }
 
@@ -111,7 +113,7 @@ function ConnectionForm({ isNew, initial, sources, destinations, inherited, obst
     <FormDialog
       title={isNew ? "Create Connection" : "Edit Connection"}
       action={isNew ? "Add" : "Apply"}
-      note={!isNew && "Limits, budget and order take effect at once, also while the flow runs."}
+      note={`An empty limit is inherited.${isNew ? "" : " Limits and order take effect at once, also while the flow runs."}`}
       isWide
       onSubmit={submit}
     >
@@ -135,7 +137,11 @@ function ConnectionForm({ isNew, initial, sources, destinations, inherited, obst
           )}
           <OrderFields draft={draft} />
         </div>
-        <LimitFields draft={draft} inherited={inherited} />
+        <LimitFields
+          limits={bind("ownLimits")}
+          budget={bind("metadataHeapSwapBudget")}
+          inherited={inherited}
+        />
       </div>
     </FormDialog>
   );

@@ -3,8 +3,8 @@ import type { Part } from "../api/flow";
 import { useParameterContexts } from "../api/queries";
 import { SelectField, TextArea, TextField, useDraft, type Choice } from "../kit/fields";
 import { FormDialog } from "../kit/FormDialog";
-import { checkCount, checkPeriod, checkSize, parseCount } from "../kit/units";
-import { BudgetField } from "./BudgetField";
+import { checkPeriod, checkSize } from "../kit/units";
+import { LimitFields, limitsOf, textsOf } from "./LimitFields";
 
 export function GroupDialog({ part }: { part: Part<"process-groups"> }) {
   const group = part.component;
@@ -12,7 +12,7 @@ export function GroupDialog({ part }: { part: Part<"process-groups"> }) {
   const { changes, bind } = useDraft({
     ...group,
     parameterContext: group.parameterContext?.id ?? "",
-    defaultBackPressureObjectThreshold: String(group.defaultBackPressureObjectThreshold),
+    ownLimits: textsOf(group.ownLimits),
     defaultMetadataHeapSwapBudget: group.defaultMetadataHeapSwapBudget ?? "",
     storageQuota: group.storageQuota ?? "",
     provenanceRetention: group.provenanceRetention ?? "",
@@ -22,7 +22,7 @@ export function GroupDialog({ part }: { part: Part<"process-groups"> }) {
       ...changes,
       parameterContext:
         changes.parameterContext === undefined ? undefined : { id: changes.parameterContext || null },
-      defaultBackPressureObjectThreshold: parseCount(changes.defaultBackPressureObjectThreshold),
+      ownLimits: limitsOf(changes.ownLimits),
     });
   return (
     <FormDialog
@@ -54,30 +54,12 @@ export function GroupDialog({ part }: { part: Part<"process-groups"> }) {
           />
           <TextArea label="Comments" {...bind("comments")} />
         </div>
-        <div className="stack">
-          <TextField
-            label="Default FlowFile Expiration"
-            check={checkPeriod}
-            {...bind("defaultFlowFileExpiration")}
-          />
-          <div className="columns">
-            <TextField
-              label="Default Object Threshold"
-              check={checkCount}
-              {...bind("defaultBackPressureObjectThreshold")}
-            />
-            <TextField
-              label="Default Size Threshold"
-              check={checkSize}
-              {...bind("defaultBackPressureDataSizeThreshold")}
-            />
-          </div>
-          <BudgetField
-            label="Default Metadata Heap Swap Budget"
-            inherited={group.inheritedDefaultMetadataHeapSwapBudget}
-            {...bind("defaultMetadataHeapSwapBudget")}
-          />
-        </div>
+        <LimitFields
+          areDefaults
+          limits={bind("ownLimits")}
+          budget={bind("defaultMetadataHeapSwapBudget")}
+          inherited={{ limits: group.inheritedLimits, budget: group.inheritedDefaultMetadataHeapSwapBudget }}
+        />
       </div>
     </FormDialog>
   );

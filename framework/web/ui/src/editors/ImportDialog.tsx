@@ -1,6 +1,8 @@
 import { useState } from "react";
 import { clientId, path, send } from "../api/client";
 import type { Point } from "../api/flow";
+import { queries } from "../api/queries";
+import { lastViews } from "../canvas/viewport";
 import { Checkbox, SelectField, useDraft, type Bound, type Choice } from "../kit/fields";
 import { FormDialog } from "../kit/FormDialog";
 import { notify } from "../kit/notices";
@@ -36,6 +38,9 @@ export function ImportDialog({ group, place }: { group: string; place: () => Poi
     if (!file) throw new Error("Choose a file.");
     if (replaces) {
       announce(await send<Outcome>("PUT", path`/flow/definition?allowOrphans=${values.allowOrphans}`, file));
+      // The canvas starts afresh, as the new flow may lie anywhere.
+      lastViews.clear();
+      void queries.resetQueries({ queryKey: ["design"] });
       go(link("flow"));
       return;
     }

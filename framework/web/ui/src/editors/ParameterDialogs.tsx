@@ -1,10 +1,11 @@
 import { create, update } from "../api/edits";
-import type { Parameter, Part } from "../api/flow";
+import { MASK, type Parameter, type Part } from "../api/flow";
 import { useParameterContexts } from "../api/queries";
 import { Checkbox, TextArea, TextField, useDraft, type Choice } from "../kit/fields";
 import { plural } from "../kit/format";
 import { FormDialog } from "../kit/FormDialog";
 import { OrderedChoice } from "../kit/OrderedChoice";
+import { SECRET_IS_SET } from "./PropertyFields";
 
 type Context = Part<"parameter-contexts">;
 
@@ -40,9 +41,10 @@ export function ParameterContextDialog({ part }: { part?: Context }) {
 
 /** Without `parameter`, it adds one. */
 export function ParameterDialog({ context, parameter }: { context: Context; parameter?: Parameter }) {
+  const isHidden = parameter?.sensitive && parameter.value === MASK;
   const { values, changes, bind } = useDraft({
     name: parameter?.name ?? "",
-    value: parameter?.value ?? "",
+    value: isHidden ? "" : (parameter?.value ?? ""),
     description: parameter?.description ?? "",
     sensitive: parameter?.sensitive ?? false,
   });
@@ -72,7 +74,13 @@ export function ParameterDialog({ context, parameter }: { context: Context; para
         </>
       )}
       {values.sensitive ? (
-        <TextField label="Value" type="password" autoComplete="new-password" {...bind("value")} />
+        <TextField
+          label="Value"
+          type="password"
+          autoComplete="new-password"
+          placeholder={isHidden ? SECRET_IS_SET : ""}
+          {...bind("value")}
+        />
       ) : (
         <TextArea label="Value" {...bind("value")} />
       )}

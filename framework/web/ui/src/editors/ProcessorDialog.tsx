@@ -12,7 +12,7 @@ import {
 } from "../kit/fields";
 import { shortType } from "../kit/format";
 import { FormDialog } from "../kit/FormDialog";
-import { Table } from "../kit/parts";
+import { Problems, Prose, Table } from "../kit/parts";
 import { checkCount, checkPeriod, parseCount } from "../kit/units";
 import { BULLETIN_LEVELS, PropertyFields } from "./PropertyFields";
 
@@ -62,10 +62,11 @@ export function ProcessorDialog({ part }: { part: Part<"processors"> }) {
       title="Edit Processor"
       subtitle={shortType(type)}
       action={restarts ? "Apply and restart" : "Apply"}
-      note={state === "RUNNING" && "It is running. A change stops it and starts it again."}
+      note={state === "RUNNING" && "It is started, so a change stops it and starts it again."}
       isWide
       onSubmit={submit}
     >
+      <Problems of={part.component} />
       <div className="columns">
         <div className="stack">
           <TextField label="Name" required {...bind("name")} />
@@ -97,7 +98,9 @@ function Relationships({
           <tr key={name}>
             <td>
               {name}
-              <p className="hint">{description}</p>
+              <p className="hint">
+                <Prose text={description} />
+              </p>
             </td>
             <td>
               <Checkbox

@@ -2,12 +2,15 @@
 
 import { Plus, Trash2 } from "lucide-react";
 import { useId, useState } from "react";
-import type { Configurable, Descriptor, Properties } from "../api/flow";
+import { MASK, type Configurable, type Descriptor, type Properties } from "../api/flow";
 import { Button } from "../kit/Button";
 import { Checkbox, Options, type Bound, type Choice } from "../kit/fields";
 import { shortType } from "../kit/format";
+import { Prose } from "../kit/parts";
 
 export const BULLETIN_LEVELS = ["DEBUG", "INFO", "WARN", "ERROR", "NONE"].map((it): Choice => [it, it]);
+
+export const SECRET_IS_SET = "A value is set. Type to replace it";
 
 interface Props {
   config: Configurable;
@@ -17,6 +20,7 @@ interface Props {
 }
 
 export function PropertyFields({ config, properties: { value: values, onChange }, secrets }: Props) {
+  const [added, setAdded] = useState<string>();
   const known = new Map(Object.entries(config.descriptors));
   const set = (name: string, value: string | null) => onChange({ ...values, [name]: value });
   const describe = (name: string): Descriptor => {
@@ -35,6 +39,7 @@ export function PropertyFields({ config, properties: { value: values, onChange }
   const shown = Object.entries(values).filter(([name, value]) => value !== null || !describe(name).dynamic);
   function add(name: string, isSecret: boolean) {
     set(name, "");
+    setAdded(name);
     const others = secrets?.value.filter((it) => it !== name) ?? [];
     secrets?.onChange(isSecret ? [...others, name] : others);
   }
@@ -42,15 +47,26 @@ export function PropertyFields({ config, properties: { value: values, onChange }
     <section className="stack" aria-label="Properties">
       <h3>Properties</h3>
       {shown.map(([name, value]) => (
-        <Property key={name} descriptor={describe(name)} value={value} onChange={(next) => set(name, next)} />
+        <Property
+          key={name}
+          descriptor={describe(name)}
+          isNew={name === added}
+          value={value}
+          onChange={(next) => set(name, next)}
+        />
       ))}
       <NewProperty taken={shown.map(([name]) => name)} mayBeSecret={secrets !== undefined} onAdd={add} />
     </section>
   );
 }
 
+interface PropertyProps extends Bound<string | null> {
+  descriptor: Descriptor;
+  isNew: boolean;
+}
+
 /** Null is unset: a declared property then has its default, and an added one is removed. */
-function Property({ descriptor, value, onChange }: Bound<string | null> & { descriptor: Descriptor }) {
+function Property({ descriptor, isNew, value, onChange }: PropertyProps) {
   const {
     name,
     description,
@@ -60,11 +76,15 @@ function Property({ descriptor, value, onChange }: Bound<string | null> & { desc
     identifiesControllerService: service,
   } = descriptor;
   const id = useId();
+  // The mask is not put in the field, where what is typed would be added to it.
+  const isHidden = descriptor.sensitive && value === MASK;
+  const [blank] = useState(isHidden ? MASK : dynamic ? "" : null);
   const control = {
     id,
-    value: value ?? "",
+    autoFocus: isNew,
+    value: isHidden ? "" : (value ?? ""),
     "aria-describedby": `${id}-about`,
-    onChange: ({ target }: { target: { value: string } }) => onChange(target.value || (dynamic ? "" : null)),
+    onChange: ({ target }: { target: { value: string } }) => onChange(target.value || blank),
   };
   const choices = allowableValues?.map(({ allowableValue: it }): Choice => [it.value, it.displayName]);
   return (
@@ -93,6 +113,7 @@ function Property({ descriptor, value, onChange }: Bound<string | null> & { desc
             {...control}
             type={value?.startsWith("#{") ? "text" : "password"}
             autoComplete="new-password"
+            placeholder={isHidden ? SECRET_IS_SET : ""}
           />
         ) : (
           <textarea
@@ -102,7 +123,7 @@ function Property({ descriptor, value, onChange }: Bound<string | null> & { desc
             placeholder={value === null ? defaultValue : ""}
           />
         )}
-        {dynamic && (
+        {(dynamic || isHidden) && (
           <Button icon={Trash2} label={`Remove ${name}`} look="icon" onClick={() => onChange(null)} />
         )}
       </div>
@@ -114,7 +135,7 @@ function Property({ descriptor, value, onChange }: Bound<string | null> & { desc
         />
       )}
       <p id={`${id}-about`} className="hint">
-        {description}
+        <Prose text={description} />
         {service && choices?.length === 0 && ` Add a ${shortType(service)} under Services first.`}
       </p>
     </div>

@@ -1,6 +1,6 @@
 import { Database } from "lucide-react";
 import { path, send } from "../api/client";
-import type { Kind } from "../api/flow";
+import type { Part } from "../api/flow";
 import { useLive } from "../api/queries";
 import { Button } from "../kit/Button";
 import { Dialog } from "../kit/dialogs";
@@ -12,7 +12,13 @@ interface StateEntity {
   componentState: { localState: { totalEntryCount: number; state: { key: string; value: string }[] } };
 }
 
-export function StateDialog({ kind, id, name }: { kind: Kind; id: string; name: string }) {
+export function StateDialog({ part }: { part: Part<"processors" | "controller-services"> }) {
+  const {
+    kind,
+    id,
+    component: { name, state },
+  } = part;
+  const isAtRest = state === "STOPPED" || state === "DISABLED";
   const route = path`/${kind}/${id}/state`;
   const query = useLive(route, (reply: StateEntity) => reply.componentState.localState);
   const text = `“${name}” forgets what it has done, and so may take in the same data again.`;
@@ -41,8 +47,9 @@ export function StateDialog({ kind, id, name }: { kind: Kind; id: string; name: 
         <footer>
           <span className="muted">
             {count(query.data.state.length)} of {count(query.data.totalEntryCount)} keys
+            {!isAtRest && `. ${kind === "processors" ? "Stop" : "Disable"} it to clear them.`}
           </span>
-          <Button label="Clear state" onClick={clear} />
+          <Button label="Clear state" disabled={!isAtRest} onClick={clear} />
         </footer>
       )}
     </Dialog>

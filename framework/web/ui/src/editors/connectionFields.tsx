@@ -1,21 +1,18 @@
-/** A connection's limits and order. */
+/** A connection's order, and how it spreads over a cluster. */
 
-import type { DocumentedType, InheritedBudget } from "../api/flow";
+import type { DocumentedType } from "../api/flow";
 import { useDesign } from "../api/queries";
 import { SelectField, TextField, type Choice, type Draft } from "../kit/fields";
 import { shortType } from "../kit/format";
 import { OrderedChoice } from "../kit/OrderedChoice";
-import { checkCount, checkPeriod, checkSize } from "../kit/units";
-import { BudgetField } from "./BudgetField";
+import type { LimitTexts } from "./LimitFields";
 
 export interface ConnectionValues {
   name: string;
   source: string;
   destination: string;
   selectedRelationships: string[];
-  flowFileExpiration: string;
-  backPressureObjectThreshold: string;
-  backPressureDataSizeThreshold: string;
+  ownLimits: LimitTexts;
   metadataHeapSwapBudget: string;
   prioritizers: string[];
   loadBalanceStrategy: string;
@@ -38,40 +35,6 @@ const COMPRESSIONS: Choice[] = [
 
 interface Props {
   draft: Draft<ConnectionValues>;
-}
-
-export function LimitFields({ draft: { bind }, inherited }: Props & { inherited: InheritedBudget }) {
-  return (
-    <div className="stack">
-      <TextField
-        label="FlowFile Expiration"
-        hint="Older FlowFiles are dropped. 0 sec is never."
-        placeholder="The group's"
-        check={checkPeriod}
-        {...bind("flowFileExpiration")}
-      />
-      <div className="columns">
-        <TextField
-          label="Back Pressure Object Threshold"
-          hint="Pauses the source. 0 is no limit."
-          check={checkCount}
-          {...bind("backPressureObjectThreshold")}
-        />
-        <TextField
-          label="Size Threshold"
-          hint="Of content. 0 B is no limit."
-          placeholder="The group's"
-          check={checkSize}
-          {...bind("backPressureDataSizeThreshold")}
-        />
-      </div>
-      <BudgetField
-        label="Metadata Heap Swap Budget"
-        inherited={inherited}
-        {...bind("metadataHeapSwapBudget")}
-      />
-    </div>
-  );
 }
 
 export function OrderFields({ draft: { values, bind } }: Props) {

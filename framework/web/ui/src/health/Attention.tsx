@@ -1,6 +1,6 @@
 import { CircleCheck } from "lucide-react";
 import { useCluster } from "../api/cluster";
-import { useOutlook, useUser } from "../api/queries";
+import { useConcerns, useUser } from "../api/queries";
 import type { Alert } from "../api/status";
 import { plural, sentence } from "../kit/format";
 import { Callout } from "../kit/parts";
@@ -9,42 +9,65 @@ import { link, linkToComponent } from "../kit/route";
 const MOST_SHOWN = 20;
 
 /** What is wrong and why, the worst first: all of it, or what concerns one component. */
-export function Attention({ about, node }: { about?: string; node?: string }) {
-  const [{ data }, cluster] = [useOutlook(node), useCluster()];
+export function Attention({ about }: { about?: string }) {
+  const [{ data }, cluster] = [useConcerns(), useCluster()];
   if (!data) return null;
   const raised = new Set(data.alerts.map((it) => it.subject));
   const early = data.stalls
     .filter((it) => !raised.has(it.subject))
     .map((it): Alert => ({ ...it, severity: "warning" }));
   const all = [...data.alerts, ...early].filter((it) => !about || [it.subject, it.cause?.id].includes(about));
-  // Queues that are full for one cause are one matter.
-  const matters = new Map<string, { alert: Alert; others: number }>();
+  // Queues that are full for one cause are one matter, on however many nodes.
+  const matters = new Map<string, [Alert, ...Alert[]]>();
   for (const alert of all) {
-    const key = alert.cause?.id ?? alert.kind + alert.subject;
-    const first = matters.get(key);
-    matters.set(key, first ? { ...first, others: first.others + 1 } : { alert, others: 0 });
+    const key = alert.cause?.id ?? [alert.kind, alert.subject, alert.clusterNodeId].join();
+    matters.set(key, [...(matters.get(key) ?? []), alert] as [Alert, ...Alert[]]);
   }
-  if (all.length === 0) {
+  const absent = cluster ? cluster.totalNodeCount - cluster.connectedNodeCount : 0;
+  const gaps = [
+    ...(absent > 0
+      ? [`${plural(absent, "node")} of the cluster ${absent > 1 ? "are" : "is"} not connected`]
+      : []),
+    ...(data.unanswered ?? []),
+  ].filter(() => !about);
+  if (all.length + gaps.length === 0) {
     return (
       !about && (
         <p className="all-well">
-          <CircleCheck /> No queue is full, and no alert is raised{cluster && " on this node"}.
+          <CircleCheck /> No queue is full, and no alert is raised.
         </p>
       )
     );
   }
   return (
     <div className="attention">
-      {[...matters].slice(0, MOST_SHOWN).map(([key, { alert, others }]) => (
-        <Callout key={key} tone={alert.severity} isStanding>
-          <p>
-            {sentence(alert.message)}.{others > 0 && ` It also holds up ${plural(others, "other queue")}.`}
-          </p>
-          <Leads alert={alert} here={about} />
+      {gaps.map((text) => (
+        <Callout key={text} tone="warning">
+          {sentence(text)}.
         </Callout>
+      ))}
+      {[...matters].slice(0, MOST_SHOWN).map(([key, alerts]) => (
+        <Matter key={key} alerts={alerts} here={about} />
       ))}
       {matters.size > MOST_SHOWN && <p className="hint">And {matters.size - MOST_SHOWN} more.</p>}
     </div>
+  );
+}
+
+function Matter({ alerts, here }: { alerts: [Alert, ...Alert[]]; here?: string }) {
+  const [first] = alerts;
+  const others = new Set(alerts.map((it) => it.subject)).size - 1;
+  const nodes = [...new Set(alerts.flatMap((it) => it.clusterNodeAddress ?? []))];
+  return (
+    <Callout tone={first.severity} isStanding>
+      <p>
+        {nodes.length === 0
+          ? sentence(first.message)
+          : `On ${nodes.length > 1 ? plural(nodes.length, "node") : nodes.join()}, ${first.message}`}
+        .{others > 0 && ` It also holds up ${plural(others, "other queue")}.`}
+      </p>
+      <Leads alert={first} here={here} />
+    </Callout>
   );
 }
 

@@ -1,8 +1,12 @@
 /** The cluster's nodes, and the FlowFiles that are on their way between them. */
 
+import { path, send } from "../api/client";
 import { addressOf, useCluster, type ClusterNode } from "../api/cluster";
-import { useLive } from "../api/queries";
+import { useLive, useUser } from "../api/queries";
+import { Button } from "../kit/Button";
 import { count, sentence, size } from "../kit/format";
+import { confirm } from "../kit/FormDialog";
+import { attempt } from "../kit/notices";
 import { Callout, Card, Loaded, Table } from "../kit/parts";
 import { link } from "../kit/route";
 import { Verdict } from "./Verdict";
@@ -25,7 +29,7 @@ export function Cluster({ shown }: { shown: string | undefined }) {
       <Loaded query={nodes}>
         {(all) => (
           <>
-            <Table headings={["Node", "Status", "Alerts", "#FlowFiles", "#Size", "#Tasks"]}>
+            <Table headings={["Node", "Status", "Alerts", "#FlowFiles", "#Size", "#Tasks", "(Actions)"]}>
               {all.map((node) => (
                 <Row key={node.nodeId} node={node} isShown={node.nodeId === shown} />
               ))}
@@ -69,7 +73,34 @@ function Row({ node, isShown }: { node: ClusterNode; isShown: boolean }) {
           {sentence(problem ?? "it is not running, and what it holds waits for its return")}.
         </td>
       )}
+      <td className="tools">{useUser().isOperator && <Orders node={node} />}</td>
     </tr>
+  );
+}
+
+function Orders({ node }: { node: ClusterNode }) {
+  const [{ status, live }, name] = [node, addressOf(node)];
+  const route = path`/controller/cluster/nodes/${node.nodeId}`;
+  const order = (status: string) => send("PUT", route, { node: { status } });
+  const offload = () => {
+    const text = `${name} stops its processors and moves all its FlowFiles to the other nodes. It stays so until it is connected or removed.`;
+    confirm("Offload Node", "Offload", text, () => order("OFFLOADING"));
+  };
+  const remove = () => {
+    const text =
+      status === "OFFLOADED"
+        ? `Remove ${name} from the cluster? It holds no FlowFiles.`
+        : `Remove ${name} only if its disk is lost. Its keys go to the other nodes, what it holds is not delivered, and what was on its way to it may be delivered twice.`;
+    confirm("Remove Node", "Remove", text, () => send("DELETE", route));
+  };
+  return (
+    <>
+      {status === "CONNECTED" && <Button label="Offload" onClick={offload} />}
+      {status !== "CONNECTED" && live && (
+        <Button label="Connect" onClick={() => void attempt(() => order("CONNECTING"))} />
+      )}
+      {(status === "OFFLOADED" || !live) && <Button label="Remove" onClick={remove} />}
+    </>
   );
 }
 

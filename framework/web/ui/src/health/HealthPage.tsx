@@ -1,5 +1,5 @@
 import { onNode, useCluster } from "../api/cluster";
-import { useBulletins, useDiagnostics, useLive } from "../api/queries";
+import { useBulletins, useDiagnostics, useLive, useStatuses } from "../api/queries";
 import type { Diagnostics, Reading } from "../api/status";
 import { Chart } from "../kit/Chart";
 import { count, size } from "../kit/format";
@@ -8,10 +8,13 @@ import { Attention } from "./Attention";
 import { Bulletins } from "./Bulletins";
 import { Cluster } from "./Cluster";
 import { StatusHistory } from "./StatusHistory";
+import { Troubled } from "./Troubled";
 import { DiskByFlow, MemoryByQueue } from "./Usage";
 import { Volumes } from "./Volumes";
 
-/** It is about one node: in a cluster `wanted`, or else the one that serves this page. */
+const MOST_BULLETINS = 100;
+
+/** Its figures are of one node: in a cluster `wanted`, or else the one that serves this page. */
 export function HealthPage({ wanted }: { wanted?: string }) {
   const cluster = useCluster();
   const node = wanted ?? cluster?.nodeId;
@@ -24,8 +27,9 @@ export function HealthPage({ wanted }: { wanted?: string }) {
     ).data ?? [];
   return (
     <Page title="Health">
+      <Attention />
+      <Troubled statuses={useStatuses("root").data} />
       {cluster && <Cluster shown={node} />}
-      <Attention node={node} />
       <Volumes node={node} readings={readings} diagnostics={diagnostics} />
       <div className="halves">
         <DiskByFlow node={node} />
@@ -36,7 +40,9 @@ export function HealthPage({ wanted }: { wanted?: string }) {
         </Card>
       </div>
       <Card title="Bulletins">
-        <Loaded query={useBulletins({ limit: "100" }, node)}>{(all) => <Bulletins bulletins={all} />}</Loaded>
+        <Loaded query={useBulletins()}>
+          {(all) => <Bulletins bulletins={all.slice(0, MOST_BULLETINS)} />}
+        </Loaded>
       </Card>
     </Page>
   );

@@ -1,45 +1,32 @@
 /** The repositories' volumes: what is free, and for how long. */
 
-import { useOutlook } from "../api/queries";
-import type { Diagnostics, Reading, Repository } from "../api/status";
+import { useConcerns } from "../api/queries";
+import type { Alert, Diagnostics, Reading, Repository } from "../api/status";
 import { Chart } from "../kit/Chart";
 import { size, span } from "../kit/format";
 import { Card, Gauge } from "../kit/parts";
 
-const NAMES = { flowfile: "FlowFile", content: "Content", provenance: "Provenance" };
+export const NAMES = { flowfile: "FlowFile", content: "Content", provenance: "Provenance" };
 
-function Room({ repository, node }: { repository: Repository; node?: string }) {
-  const { freeBytes, totalBytes, fullInMillis, problem } = repository;
-  const alerts = useOutlook(node).data?.alerts.filter((it) =>
-    ["low_space", "volume_filling"].includes(it.kind),
-  );
-  const tone = alerts?.find((it) => it.subject.includes(repository.name))?.severity ?? "plain";
+export function Room({ repository, alerts }: { repository: Repository; alerts: Alert[] | undefined }) {
+  const { name, clusterNodeId, freeBytes, totalBytes, fullInMillis, problem } = repository;
+  const own = alerts?.filter((it) => it.clusterNodeId === clusterNodeId && it.subject.includes(name));
+  const tone = own?.find((it) => ["low_space", "volume_filling"].includes(it.kind))?.severity ?? "plain";
   if (problem) return <p className="problem">It cannot be measured: {problem}</p>;
   return (
     <div className="room">
       <p>
         <strong>{size(freeBytes)}</strong> free of {size(totalBytes)}
       </p>
-      <span className={`badge ${tone}`}>
-        {fullInMillis === undefined ? "No trend" : `Full in ${span(fullInMillis)}`}
+      <span
+        className={`badge ${tone}`}
+        title="There is a forecast once it has filled steadily for some minutes"
+      >
+        {fullInMillis === undefined ? "No forecast" : `Full in ${span(fullInMillis)}`}
       </span>
       <Gauge label="Used space" share={1 - freeBytes / totalBytes} tone={tone} />
     </div>
   );
-}
-
-/** Each volume once, however many repositories share it. */
-export function TimeLeft() {
-  const all = useOutlook().data?.repositories ?? [];
-  const firsts = all.filter((it) => all.find(({ volume }) => volume === it.volume) === it);
-  return firsts.map((first) => (
-    <div key={first.name}>
-      <Room repository={first} />
-      <p className="hint">
-        {all.flatMap((it) => (it.volume === first.volume ? [NAMES[it.name]] : [])).join(", ")}
-      </p>
-    </div>
-  ));
 }
 
 interface Props {
@@ -49,7 +36,7 @@ interface Props {
 }
 
 export function Volumes({ node, readings, diagnostics }: Props) {
-  const all = useOutlook(node).data?.repositories ?? [];
+  const outlook = useConcerns(node).data;
   const holds = diagnostics && {
     flowfile: `${size(diagnostics.journal.sizeBytes)} of journal and ${size(diagnostics.swapBytes)} of swap files`,
     content: `${size(diagnostics.contentBytes)}. The archive counts as free`,
@@ -57,11 +44,11 @@ export function Volumes({ node, readings, diagnostics }: Props) {
   };
   return (
     <div className="thirds">
-      {all.map((repository, at) => {
+      {outlook?.repositories.map((repository, at) => {
         const known = readings.filter((it) => it.freeBytes[at] !== null);
         return (
           <Card key={repository.name} title={`${NAMES[repository.name]} repository`}>
-            <Room repository={repository} node={node} />
+            <Room repository={repository} alerts={outlook.alerts} />
             <Chart
               label="Free space over time"
               times={known.map((it) => it.timestamp)}

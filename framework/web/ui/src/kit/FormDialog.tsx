@@ -12,13 +12,16 @@ export const Reload = createContext<(() => void) | undefined>(undefined);
 interface Props extends DialogProps {
   action?: string;
   isDangerous?: boolean;
+  /** Whether it cannot be submitted just now. */
+  isBarred?: boolean;
   /** Beside the buttons. */
   note?: ReactNode;
   onSubmit: () => Promise<unknown>;
 }
 
 /** A dialog that makes one change. It stays open, with what was typed, if that is refused. */
-export function FormDialog({ action = "Apply", isDangerous, note, onSubmit, children, ...frame }: Props) {
+export function FormDialog(props: Props) {
+  const { action = "Apply", isDangerous, isBarred, note, onSubmit, children, ...frame } = props;
   const [close, reload, { isOperator }] = [useClose(), use(Reload), useUser()];
   const { mutate, error, isPending } = useMutation({
     mutationFn: () => onSubmit().finally(refresh),
@@ -51,7 +54,7 @@ export function FormDialog({ action = "Apply", isDangerous, note, onSubmit, chil
               type="submit"
               label={action}
               look={isDangerous ? "danger" : "primary"}
-              disabled={isPending}
+              disabled={isPending || isBarred}
             />
           )}
         </footer>

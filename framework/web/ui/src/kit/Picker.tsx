@@ -1,6 +1,7 @@
 import { useId, useState, type KeyboardEvent } from "react";
+import { Prose } from "./parts";
 
-const MOST_SHOWN = 60;
+const MOST_SHOWN = 100;
 
 export interface Pickable {
   id: string;
@@ -69,7 +70,9 @@ export function Picker({ label, items, onPick }: Props) {
             onClick={() => onPick(id)}
           >
             <strong>{name}</strong>
-            <span className="muted">{detail}</span>
+            <span className="muted">
+              <Prose text={detail} />
+            </span>
           </li>
         ))}
       </ul>

@@ -46,3 +46,9 @@ export const time = (at: number | string) => instant(at).slice(11, 19);
 export const shortType = (type: string) => type.slice(type.lastIndexOf(".") + 1);
 
 export const sentence = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** A problem without the name that the node puts before it. */
+export function withoutName(problem: string, name: string): string {
+  const at = problem.indexOf(`${name}: `);
+  return at < 0 || problem.slice(0, at).includes(": ") ? problem : problem.slice(at + name.length + 2);
+}

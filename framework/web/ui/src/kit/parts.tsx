@@ -4,6 +4,7 @@ import type { UseQueryResult } from "@tanstack/react-query";
 import { CircleAlert, Info, TriangleAlert, type LucideIcon } from "lucide-react";
 import type { ReactNode } from "react";
 import { messageOf } from "../api/client";
+import { sentence, withoutName } from "./format";
 
 export type Tone = "info" | "warning" | "critical";
 
@@ -137,5 +138,27 @@ export function Gauge({ label, share, tone }: GaugeProps) {
     <span className={`gauge ${colour}`} role="meter" aria-label={label} aria-valuenow={percent}>
       <span style={{ width: `${share > 0 ? Math.max(percent, 1) : 0}%` }} />
     </span>
+  );
+}
+
+/** A descriptor's text, in which backticks mark code. */
+export function Prose({ text }: { text: string }) {
+  return text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? <code key={at}>{part}</code> : part));
+}
+
+/** Why a component is invalid. */
+export function Problems({
+  of: { name, validationErrors: problems },
+}: {
+  of: { name: string; validationErrors?: string[] };
+}) {
+  return (
+    problems && (
+      <Callout tone="warning">
+        {problems.map((problem) => (
+          <p key={problem}>{sentence(withoutName(problem, name))}</p>
+        ))}
+      </Callout>
+    )
   );
 }

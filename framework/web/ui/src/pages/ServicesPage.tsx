@@ -1,9 +1,8 @@
 import { Database, Plug, Plus, Settings, Trash2 } from "lucide-react";
 import { useState } from "react";
-import { path } from "../api/client";
 import { create, remove, setState } from "../api/edits";
 import type { Part } from "../api/flow";
-import { useDesign, useStatuses, useUser } from "../api/queries";
+import { useServices, useStatuses, useUser } from "../api/queries";
 import { configure } from "../editors/configure";
 import { StateDialog } from "../editors/StateDialog";
 import { TypeDialog } from "../editors/TypeDialog";
@@ -22,10 +21,7 @@ export function ServicesPage() {
   const [chosen, setChosen] = useState<string>();
   const [statuses, { isOperator }] = [useStatuses("root").data, useUser()];
   const group = chosen ?? statuses?.top.id ?? "root";
-  const services = useDesign(
-    path`/flow/process-groups/${chosen ?? "root"}/controller-services?includeDescendantGroups=true`,
-    (reply: { controllerServices: Service[] }) => reply.controllerServices,
-  );
+  const services = useServices(chosen ?? "root", { withOuter: true });
   const groups = [...(statuses?.groups.values() ?? [])].map(({ id, name }): Choice => [id, name]);
   async function add(type: string) {
     const { id } = await create("controller-services", group, { type });
@@ -64,7 +60,7 @@ export function ServicesPage() {
                 {all.map((it) => (
                   <Row
                     key={it.id}
-                    service={{ ...it, kind: "controller-services" }}
+                    service={it}
                     group={statuses?.groups.get(it.component.parentGroupId)?.name}
                   />
                 ))}
@@ -81,7 +77,7 @@ function Row({ service, group }: { service: Service; group?: string }) {
   const { name, type, state, validationErrors, referencingComponents } = service.component;
   const [isOff, { isOperator }] = [state === "DISABLED", useUser()];
   const toggle = () => void attempt(() => setState(service, isOff ? "ENABLED" : "DISABLED"));
-  const showState = () => openDialog(<StateDialog kind={service.kind} id={service.id} name={name} />);
+  const showState = () => openDialog(<StateDialog part={service} />);
   const askToDelete = () =>
     confirm("Delete", "Delete", `Delete the service “${name}”?`, () => remove(service));
   return (

@@ -29,7 +29,7 @@ function Event({ event }: { event: WholeEvent }) {
   const node = event.clusterNodeId;
   const content = (side: string) => onNode(path`/provenance-events/${event.eventId}/content/${side}`, node);
   const inputBytes = event.contentEqual ? undefined : event.inputContentClaimFileSizeBytes;
-  const lineageOf = (id: string | undefined) => id && <a href={link("lineage", { id, node })}>{id}</a>;
+  const lineageOf = (id: string | undefined) => id && <a href={link("lineage", { id })}>{id}</a>;
   const facts = {
     Type: <span className={`badge ${EVENT_LOOKS[event.eventType] ?? ""}`}>{event.eventType}</span>,
     Time: instant(event.eventTimestamp),
@@ -107,7 +107,7 @@ function Replay({ event: { eventId, componentName, clusterNodeId } }: { event: W
       clusterNodeId,
     });
     notify("A copy is queued. This is its lineage.");
-    go(link("lineage", { id: flowFileUuid, node: clusterNodeId }));
+    go(link("lineage", { id: flowFileUuid }));
   }
   return (
     <FormDialog title="Replay" action="Replay" onSubmit={submit}>

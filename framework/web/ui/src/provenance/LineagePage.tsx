@@ -1,29 +1,33 @@
 import { useQuery } from "@tanstack/react-query";
 import { RefreshCw, SearchX } from "lucide-react";
-import { useState } from "react";
-import { runJob, type Job } from "../api/transfers";
+import { useMemo, useState } from "react";
 import { Button } from "../kit/Button";
-import { sentence } from "../kit/format";
 import { Callout, Empty, Loaded } from "../kit/parts";
 import { go, link } from "../kit/route";
 import { EventDetails } from "./EventDetails";
-import { LineageGraph, type Lineage } from "./LineageGraph";
+import { graphOf, readLineage, type Step } from "./lineage";
+import { LineageGraph } from "./LineageGraph";
 
-export function LineagePage({ uuid, node }: { uuid: string; node: string | undefined }) {
-  const [chosen, setChosen] = useState<string>();
-  const body = { lineage: { request: { lineageRequestType: "FLOWFILE", uuid, clusterNodeId: node } } };
-  const query = useQuery({
-    queryKey: ["lineage", uuid, node],
-    queryFn: ({ signal }) =>
-      runJob<Job & { results: Lineage }>("/provenance/lineage", "lineage", body, { signal }),
-    select: (job) => job.results,
-    gcTime: 0,
-  });
+/** How many children or parents of a FlowFile are drawn at first. */
+const FIRST_BREADTH = 3;
+
+export function LineagePage({ uuid }: { uuid: string }) {
+  const [chosen, setChosen] = useState<Step>();
+  const query = useQuery({ queryKey: ["lineage", uuid], queryFn: () => readLineage(uuid), gcTime: 0 });
+  const [breadth, setBreadth] = useState(FIRST_BREADTH);
+  const lineage = useMemo(
+    () => graphOf(query.data?.records ?? [], uuid, breadth),
+    [query.data, uuid, breadth],
+  );
+  function pick(step: Step) {
+    if (step.event) setChosen(step);
+    else if (step.folded) setBreadth(4 * breadth);
+    else go(link("lineage", { id: step.uuid }));
+  }
   return (
     <Loaded query={query}>
-      {(lineage) => {
-        const events = lineage.nodes.filter((it) => it.type === "EVENT");
-        const event = chosen ?? events.findLast((it) => it.flowFileUuid === uuid)?.id;
+      {({ hasMore }) => {
+        const step = chosen ?? lineage.steps.findLast((it) => it.event && it.uuid === uuid);
         return (
           <main className="workbench lineage">
             <div className="toolbar">
@@ -33,30 +37,20 @@ export function LineagePage({ uuid, node }: { uuid: string; node: string | undef
               <a href={link("provenance", { FlowFileUUID: uuid })}>List its events</a>
               <Button icon={RefreshCw} label="Refresh" look="quiet" onClick={() => void query.refetch()} />
             </div>
-            {events.length > 0 ? (
-              <LineageGraph
-                {...{ lineage, uuid, event }}
-                onPick={({ id, type }) =>
-                  type === "EVENT" ? setChosen(id) : go(link("lineage", { id, node }))
-                }
-              />
+            {lineage.steps.length > 0 ? (
+              <LineageGraph key={breadth} {...{ lineage, uuid, event: step?.id }} onPick={pick} />
             ) : (
               <Empty icon={SearchX} title="No event of this FlowFile is kept">
                 <p>Its events may have passed their retention.</p>
               </Empty>
             )}
             <aside className="inspector" aria-label="Event">
-              {lineage.errors.map((text) => (
-                <Callout key={text} tone="critical">
-                  {sentence(text)}
-                </Callout>
-              ))}
-              {lineage.partial && (
+              {hasMore && (
                 <Callout tone="info">
                   The more distant relatives are left out. Click a FlowFile to go on from there.
                 </Callout>
               )}
-              {event && <EventDetails id={Number(event)} node={node} />}
+              {step?.event && <EventDetails id={step.event.eventId} node={step.event.clusterNodeId} />}
             </aside>
           </main>
         );

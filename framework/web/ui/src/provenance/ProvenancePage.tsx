@@ -98,7 +98,7 @@ function Row({ event }: { event: EventSummary }) {
       <td className="number">{size(event.fileSizeBytes)}</td>
       <td className="text muted">{event.transitUri ?? event.details ?? event.relationship}</td>
       <td className="tools">
-        <a className="row" href={link("lineage", { id: event.flowFileUuid, node: event.clusterNodeId })}>
+        <a className="row" href={link("lineage", { id: event.flowFileUuid })}>
           <Waypoints /> Lineage
         </a>
       </td>

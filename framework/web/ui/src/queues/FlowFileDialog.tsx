@@ -48,7 +48,7 @@ export function FlowFileDialog({ queue, flowFile }: { queue: string; flowFile: F
           icon={Waypoints}
           label="Show lineage"
           look="primary"
-          onClick={() => go(link("lineage", { id: uuid, node }))}
+          onClick={() => go(link("lineage", { id: uuid }))}
         />
       </footer>
     </Dialog>

@@ -1,3 +1,4 @@
+import { useCluster } from "../api/cluster";
 import type { Connection } from "../api/flow";
 import type { ConnectionStatus } from "../api/status";
 import { count, percent, size } from "../kit/format";
@@ -17,25 +18,30 @@ export function HeapGauge({ status }: { status: ConnectionStatus }) {
   return <Gauge label="Heap against budget" share={share} tone="heap" />;
 }
 
+function Limit({ text, use }: { text: string; use: number | undefined }) {
+  const where = useCluster() ? " on each node" : "";
+  return use === undefined ? ", no limit" : `, full at ${text}${where}`;
+}
+
 /** A connection's two back-pressure gauges, its heap, and how much of it is swapped. */
 export function QueueGauges({ status, limits }: Props) {
   const { flowFilesQueued, flowFilesSwapped, percentUseCount, percentUseBytes } = status;
   const [heap, budget] = [size(status.estimatedHeapBytes), size(status.metadataHeapSwapBudgetBytes)];
   const [[heapNumber, heapUnit], [, budgetUnit]] = [heap.split(" "), budget.split(" ")];
-  const of = (limit: string, use?: number) => (use === undefined ? " of unlimited" : ` of ${limit}`);
   return (
     <div className={`queue-gauges ${limits ? "spelt-out" : ""}`}>
       <div title="FlowFiles, against the back pressure object threshold">
         <p>
           <strong>{count(flowFilesQueued)}</strong>
-          {limits ? `${of(count(limits.backPressureObjectThreshold), percentUseCount)} FlowFiles` : " queued"}
+          {" queued"}
+          {limits && <Limit text={count(limits.backPressureObjectThreshold)} use={percentUseCount} />}
         </p>
         <Gauge label="Back pressure by count" share={shareOf(percentUseCount)} />
       </div>
       <div title="Content, against the size threshold">
         <p>
           <strong>{size(status.bytesQueued)}</strong>
-          {limits && of(limits.backPressureDataSizeThreshold, percentUseBytes)}
+          {limits && <Limit text={limits.backPressureDataSizeThreshold} use={percentUseBytes} />}
         </p>
         <Gauge label="Back pressure by size" share={shareOf(percentUseBytes)} />
       </div>

@@ -1,10 +1,12 @@
 import { Inbox } from "lucide-react";
 import { useState } from "react";
+import { useCluster } from "../api/cluster";
 import { useQueues, useStatuses } from "../api/queries";
 import type { ConnectionStatus, Queue } from "../api/status";
 import { count, percent, size } from "../kit/format";
 import { Empty, Gauge, Loaded, Page, Table } from "../kit/parts";
 import { link } from "../kit/route";
+import { courseInWords } from "./QueueFacts";
 import { HeapGauge, shareOf } from "./QueueGauges";
 
 const MOST_ROWS = 200;
@@ -75,6 +77,7 @@ export function QueuesPage() {
 }
 
 function Row({ queue, status }: { queue: Queue; status?: ConnectionStatus }) {
+  const cluster = useCluster();
   const uses = [status?.percentUseCount, status?.percentUseBytes].filter((it) => it !== undefined);
   const use = uses.length > 0 ? Math.max(...uses) : undefined;
   return (
@@ -83,6 +86,11 @@ function Row({ queue, status }: { queue: Queue; status?: ConnectionStatus }) {
         <a href={link("queue", { id: queue.id })}>{queue.name}</a>{" "}
         {queue.kind !== "connection" && <span className="badge warning">{KIND_NAMES[queue.kind]}</span>}
         {status?.backPressure && <span className="badge critical">Full</span>}
+        {status?.course && !cluster && (
+          <span className={`badge ${status.course.fullIn ? "warning" : "good"}`}>
+            {courseInWords(status)}
+          </span>
+        )}
       </td>
       <td className="number">{count(queue.count)}</td>
       <td className="number">{size(queue.bytes)}</td>

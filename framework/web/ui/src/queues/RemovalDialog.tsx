@@ -4,7 +4,7 @@ import { useQueues } from "../api/queries";
 import type { Queue } from "../api/status";
 import { runJob, type Job } from "../api/transfers";
 import { SelectField, type Choice } from "../kit/fields";
-import { plural } from "../kit/format";
+import { count, plural } from "../kit/format";
 import { FormDialog } from "../kit/FormDialog";
 import { notify } from "../kit/notices";
 
@@ -15,9 +15,9 @@ interface Removal extends Job {
 
 interface Props {
   verb: "Drop" | "Requeue";
-  queue: Queue;
+  queue: Omit<Queue, "bytes">;
   select: { uuids: string[] } | { attributes: Record<string, string> };
-  onEnd: () => void;
+  onEnd?: () => void;
 }
 
 function describe({ select, queue }: Props): string {
@@ -25,7 +25,7 @@ function describe({ select, queue }: Props): string {
   const conditions = Object.entries(select.attributes).map(([name, value]) => `${name} is “${value}”`);
   return conditions.length
     ? `every FlowFile whose ${conditions.join(" and ")}`
-    : `all FlowFiles, about ${queue.count}`;
+    : `all FlowFiles, about ${count(queue.count)}`;
 }
 
 const removed = (job: Removal) => plural(job.droppedCount ?? job.requeuedCount ?? 0, "FlowFile");

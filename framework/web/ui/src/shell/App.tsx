@@ -85,7 +85,7 @@ function CurrentPage() {
     case "provenance":
       return <ProvenancePage parameters={parameters} />;
     case "lineage":
-      return <LineagePage uuid={id} node={node} />;
+      return <LineagePage uuid={id} />;
     case "services":
       return <ServicesPage />;
     case "parameters":
