@@ -56,12 +56,13 @@ test("a cluster shows its partitions, a lineage across nodes, what is stuck on a
     await leaver.kill("SIGTERM");
     await expect(page.getByRole("link", { name: "2 of 3 nodes" })).toBeVisible();
     await expect(row).toContainText("what it holds waits for its return");
+    const properties = { "Log Level": "error", "Log Message": "it has arrived" };
     // Now all drains but what waits for that node.
     await first.run({
       ...flow,
       processors: [
         ...flow.processors,
-        { name: "Sink", type: "UpdateAttribute", autoTerminatedRelationships: ["success"] },
+        { name: "Sink", type: "LogMessage", properties, autoTerminatedRelationships: ["success"] },
       ],
       connections: [
         ...flow.connections.map((it) => ({ ...it, ...balance })),
@@ -75,6 +76,9 @@ test("a cluster shows its partitions, a lineage across nodes, what is stuck on a
       await sender.schedule("make", "RUN_ONCE");
       await expect(page.getByText(blame)).toBeVisible({ timeout: 1000 });
     }).toPass({ intervals: [0] });
+    const bulletins = page.getByRole("list", { name: "Bulletins" }).getByRole("listitem");
+    await expect(bulletins.filter({ hasText: sender.address }).first()).toContainText("it has arrived");
+    await expect(page.getByText("With errors in the last five minutes: 1 processor")).toBeVisible();
     await expect(page.getByRole("link", { name: "1 full queue" }).first()).toBeVisible();
     await expect(page.getByRole("row", { name: "Make → Park" }).first()).toContainText(leaver.address);
   });

@@ -17,6 +17,7 @@ const SETTINGS = [
   "nifi.components.status.snapshot.frequency=200 ms",
   // How full the machine's disk is must not matter.
   "stoplog.storage.reserve=16 MB",
+  "nifi.content.repository.archive.max.usage.percentage=100%",
   "stoplog.alert.free.space.warning=0%",
   "stoplog.alert.free.space.critical=0%",
   "stoplog.alert.fill.time=0 sec",
