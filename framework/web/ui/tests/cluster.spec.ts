@@ -69,8 +69,9 @@ test("a cluster shows its partitions, a lineage across nodes, what is stuck on a
         { source: "Park", destination: "Sink" },
       ],
     });
+    // Only from 61 on does the queue stay full once the rest has drained.
     const blame = new RegExp(
-      `On ${sender.address}, .* Make → Park, which holds \\d+ FlowFiles that other nodes`,
+      `On ${sender.address}, .* Make → Park, which holds (6[1-9]|[7-9]\\d|\\d{3}) FlowFiles that other nodes`,
     );
     await expect(async () => {
       await sender.schedule("make", "RUN_ONCE");
@@ -79,7 +80,8 @@ test("a cluster shows its partitions, a lineage across nodes, what is stuck on a
     const bulletins = page.getByRole("list", { name: "Bulletins" }).getByRole("listitem");
     await expect(bulletins.filter({ hasText: sender.address }).first()).toContainText("it has arrived");
     await expect(page.getByText("With errors in the last five minutes: 1 processor")).toBeVisible();
-    await expect(page.getByRole("link", { name: "1 full queue" }).first()).toBeVisible();
+    await expect(page.getByRole("banner").getByRole("link", { name: "1 alert" })).toBeVisible();
+    await expect(page.locator(".attention").getByText("wait for it to return")).toHaveCount(1);
     await expect(page.getByRole("row", { name: "Make → Park" }).first()).toContainText(leaver.address);
   });
 });

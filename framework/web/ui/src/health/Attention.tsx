@@ -5,6 +5,7 @@ import type { Alert } from "../api/status";
 import { plural, sentence } from "../kit/format";
 import { Callout } from "../kit/parts";
 import { link, linkToComponent } from "../kit/route";
+import { identity, isOfAbsentNode } from "./alerts";
 
 const MOST_SHOWN = 20;
 
@@ -20,12 +21,12 @@ export function Attention({ about }: { about?: string }) {
   // Queues that are full for one cause are one matter, on however many nodes.
   const matters = new Map<string, [Alert, ...Alert[]]>();
   for (const alert of all) {
-    const key = alert.cause?.id ?? [alert.kind, alert.subject, alert.clusterNodeId].join();
+    const key = alert.cause?.id ?? identity(alert);
     matters.set(key, [...(matters.get(key) ?? []), alert] as [Alert, ...Alert[]]);
   }
   const absent = cluster ? cluster.totalNodeCount - cluster.connectedNodeCount : 0;
   const gaps = [
-    ...(absent > 0
+    ...(absent > 0 && !all.some(isOfAbsentNode)
       ? [`${plural(absent, "node")} of the cluster ${absent > 1 ? "are" : "is"} not connected`]
       : []),
     ...(data.unanswered ?? []),
@@ -61,7 +62,7 @@ function Matter({ alerts, here }: { alerts: [Alert, ...Alert[]]; here?: string }
   return (
     <Callout tone={first.severity} isStanding>
       <p>
-        {nodes.length === 0
+        {nodes.length === 0 || isOfAbsentNode(first)
           ? sentence(first.message)
           : `On ${nodes.length > 1 ? plural(nodes.length, "node") : nodes.join()}, ${first.message}`}
         .{others > 0 && ` It also holds up ${plural(others, "other queue")}.`}

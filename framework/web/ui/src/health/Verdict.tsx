@@ -3,12 +3,14 @@ import { useConcerns } from "../api/queries";
 import type { Outlook } from "../api/status";
 import { plural } from "../kit/format";
 import { link } from "../kit/route";
+import { identity } from "./alerts";
 
 function judge(outlook: Outlook | undefined) {
   if (!outlook) return { tone: "", icon: CircleHelp, text: "No answer" };
   const { alerts, stalls, unanswered } = outlook;
   const full = new Set(stalls.map((it) => it.subject)).size;
-  if (alerts[0]) return { tone: alerts[0].severity, icon: CircleAlert, text: plural(alerts.length, "alert") };
+  const raised = new Set(alerts.map(identity)).size;
+  if (alerts[0]) return { tone: alerts[0].severity, icon: CircleAlert, text: plural(raised, "alert") };
   if (full) return { tone: "warning", icon: TriangleAlert, text: plural(full, "full queue") };
   if (unanswered?.length)
     return { tone: "warning", icon: CircleHelp, text: plural(unanswered.length, "silent node") };
