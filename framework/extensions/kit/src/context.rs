@@ -3,10 +3,11 @@ use std::fmt::Display;
 use std::ops::Deref;
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use stoplog_api::{
-    ComponentContext, DataSize, FlowFile, Millis, ProcessContext, ProcessError, PropertyValue,
-    TimePeriod,
+    ComponentContext, DataSize, FlowFile, Millis, ProcessContext, ProcessError, PropertyDescriptor,
+    PropertyValue, TimePeriod,
 };
 
 /// A property's compiled value.
@@ -51,6 +52,15 @@ impl Context {
     /// A size that must be set, for something that is kept in memory.
     pub fn buffer_size(&self, name: &str) -> Result<usize, ProcessError> {
         Ok(self.get::<DataSize>(name)?.bytes().min(i32::MAX as u64) as usize)
+    }
+
+    /// A limit on a wait. To NiFi 0 means none, and here it means the property's default.
+    pub fn timeout(&self, property: &PropertyDescriptor) -> Result<Duration, ProcessError> {
+        let default = || property.default?.parse().ok().map(TimePeriod::millis);
+        let millis = self.millis(property.name)?.filter(|millis| *millis > 0).or_else(default);
+        let millis =
+            millis.ok_or_else(|| ProcessError::property(property.name, "it must not be 0"));
+        millis.map(Duration::from_millis)
     }
 
     /// A period in milliseconds.

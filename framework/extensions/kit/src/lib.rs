@@ -1,5 +1,5 @@
 //! What processors share: reading their properties, working on one FlowFile at a time, reading
-//! lines, splitting in several commits, and filling bins.
+//! lines, splitting in several commits, filling bins, and listing each item of a source once.
 //!
 //! ```
 //! use stoplog_api::{FlowFile, ProcessError, ProcessSession, RelationshipDescriptor};
@@ -32,10 +32,16 @@ mod binning;
 mod bins;
 mod compiled;
 mod context;
+mod descriptors;
 mod escaped;
+pub mod files;
 pub mod fragments;
 mod lines;
+pub mod listing;
+mod memory;
 pub mod property;
+pub mod proxy;
+mod source;
 mod streams;
 mod transform;
 
@@ -43,8 +49,11 @@ pub use binning::{Binning, Merger};
 pub use bins::{Bin, BinLimits, Closing, Placing, Reason};
 pub use compiled::{Compiled, Pattern};
 pub use context::{Context, Value, evaluate, evaluate_as};
+pub use descriptors::{poller, unbatched};
 pub use escaped::Escaped;
 pub use lines::{Line, Lines};
+pub use memory::{Memory, digest, fingerprint};
+pub use source::{borrowed, receive, weigh};
 pub use streams::{Watch, Watched, copy, read_start, rewrite, without_bom};
 pub use transform::{
     FAILURE, REASON_ATTRIBUTE, Route, SUCCESS, Transform, bad_input, is_input_fault, reject,

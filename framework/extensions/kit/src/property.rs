@@ -1,6 +1,6 @@
 //! The kinds of property that come up again and again.
 
-use stoplog_api::{PropertyDescriptor as Property, PropertyKind};
+use stoplog_api::{LogLevel, PropertyDescriptor as Property, PropertyKind};
 
 /// One or more.
 pub const COUNT: PropertyKind = PropertyKind::Integer(1, i32::MAX as i64);
@@ -59,4 +59,12 @@ pub fn given<'a>(set: &[(&'a str, &'a str)], name: &str) -> Option<&'a str> {
 /// The names of the properties that the user has added.
 pub fn added<'a>(set: &[(&'a str, &str)], declared: &[Property]) -> impl Iterator<Item = &'a str> {
     set.iter().map(|pair| pair.0).filter(|name| !declared.iter().any(|it| it.is_named(name)))
+}
+
+/// The level that a property names, in any case.
+pub fn level(text: &str) -> Option<LogLevel> {
+    use LogLevel::*;
+    let levels =
+        [("trace", Trace), ("debug", Debug), ("info", Info), ("warn", Warn), ("error", Error)];
+    levels.into_iter().find(|(name, _)| text.trim().eq_ignore_ascii_case(name)).map(|it| it.1)
 }

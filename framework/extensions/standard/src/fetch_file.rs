@@ -5,9 +5,10 @@ use std::sync::Arc;
 use stoplog_api::PropertyKind::OneOf;
 use stoplog_api::{
     Activation, FlowFile, LogLevel, ProcessError, ProcessSession, Processor, ProcessorDescriptor,
-    Properties, PropertyDescriptor as Property, Subject, Transit, ValuePart,
+    Properties, PropertyDescriptor as Property, Transit,
 };
-use stoplog_kit::property::{choice, template};
+use stoplog_kit::files::confined;
+use stoplog_kit::property::{choice, level, template};
 use stoplog_kit::{
     Context, Escaped, FAILURE, SUCCESS, Value, bad_input, fragments, is_input_fault, reject,
     relationships, uuid,
@@ -16,7 +17,6 @@ use stoplog_storage::{Disk, EntryKind, MetadataChange, OpenMode, StorageError};
 
 use crate::files::source::{Setback, Source};
 use crate::files::{listing, text};
-use crate::log_message::level;
 
 const FILE: &str = "File to Fetch";
 const COMPLETION: &str = "Completion Strategy";
@@ -119,34 +119,6 @@ impl From<StorageError> for Miss {
     }
 }
 
-/// The flow's author may climb with `..`. A FlowFile's sender may not.
-fn confined(name: &str, value: &Value, flowfile: &FlowFile) -> Result<PathBuf, ProcessError> {
-    let (mut path, mut evaluated) = (String::new(), Vec::new());
-    for part in value.parts(Subject::of(flowfile))? {
-        let start = path.len();
-        match part {
-            ValuePart::Written(text) => path.push_str(text),
-            ValuePart::Evaluated(text) => {
-                path.push_str(&text);
-                evaluated.push(start..path.len());
-            }
-        }
-    }
-    let mut start = 0;
-    for step in path.split('/') {
-        if step == ".."
-            && evaluated.iter().any(|range| range.start <= start + 2 && start <= range.end)
-        {
-            return Err(ProcessError::property(
-                name,
-                format!("in '{path}', '..' comes from an attribute"),
-            ));
-        }
-        start += step.len() + 1;
-    }
-    Ok(path.into())
-}
-
 impl FetchFile {
     fn start(context: Context, disk: Disk) -> Result<Self, ProcessError> {
         let destination =
@@ -176,7 +148,7 @@ impl FetchFile {
         flowfile: &mut FlowFile,
         cleared: &mut PathBuf,
     ) -> Result<(Source, Option<PathBuf>), Miss> {
-        let path = confined(FILE, &self.file, flowfile)?;
+        let path = PathBuf::from(confined(FILE, &self.file, flowfile, &['/'])?);
         let source = Source { metadata: self.disk.metadata(&path)?, path };
         if source.metadata.kind != EntryKind::File {
             return Err(
@@ -213,7 +185,7 @@ impl FetchFile {
         flowfile: &FlowFile,
         path: &Path,
     ) -> Result<PathBuf, ProcessError> {
-        let directory = confined(DESTINATION, destination, flowfile)?;
+        let directory = PathBuf::from(confined(DESTINATION, destination, flowfile, &['/'])?);
         let target = directory.join(path.file_name().unwrap_or_default());
         self.check_not_own(&target, &mut PathBuf::new())?;
         self.disk

@@ -6,15 +6,14 @@ use std::time::Duration;
 
 use stoplog_api::{
     ProcessError, ProcessSession, ProcessorDescriptor, PropertyDescriptor as Property,
-    PropertyKind, RelationshipDescriptor, StateScope, TimePeriod,
+    PropertyKind, RelationshipDescriptor, TimePeriod,
 };
 use stoplog_kit::property::{COUNT, flag, with_default};
-use stoplog_kit::{Context, SUCCESS};
+use stoplog_kit::{Context, Memory, SUCCESS};
 use stoplog_storage::{Disk, EntryKind};
 
 use crate::files::Poller;
 use crate::files::listing::{Found, Listing};
-use crate::files::memory::Memory;
 use crate::files::selection::{self, Selection, bad_directory};
 use crate::files::source::{Importer, Setback, Source};
 
@@ -104,8 +103,7 @@ impl Poller for GetFile {
 
     fn trigger(&mut self, session: &mut dyn ProcessSession) -> Result<(), ProcessError> {
         if !self.has_read_state {
-            let stored = session.state(StateScope::Own, UNDELETABLE)?.unwrap_or_default();
-            (self.undeletable, self.has_read_state) = (Memory::decode(&stored), true);
+            (self.undeletable, self.has_read_state) = (Memory::load(session, UNDELETABLE)?, true);
         }
         let mut batch = Batch::default();
         // Files that were read before a failure are still delivered, so that one file on which
@@ -115,10 +113,7 @@ impl Poller for GetFile {
             session.commit_durably()?;
             batch.sources.iter().for_each(|source| self.delete(source));
         }
-        if let Some(digests) = self.undeletable.take_changes() {
-            let value = Some(&digests[..]).filter(|digests| !digests.is_empty());
-            session.set_state(StateScope::Own, UNDELETABLE, value)?;
-        }
+        self.undeletable.save(session, UNDELETABLE)?;
         session.commit()?;
         filled?;
         match self.interval {

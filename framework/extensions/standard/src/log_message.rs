@@ -2,6 +2,7 @@ use stoplog_api::{
     FlowFile, LogLevel, ProcessError, ProcessSession, ProcessorDescriptor,
     PropertyDescriptor as Property,
 };
+use stoplog_kit::property::level;
 use stoplog_kit::property::template;
 use stoplog_kit::{Context, Escaped, Route, SUCCESS, Transform, Value, relationships};
 
@@ -28,13 +29,6 @@ pub(crate) fn descriptor() -> ProcessorDescriptor {
         PROPERTIES,
         |_| relationships(&[(SUCCESS, "Every FlowFile.")]),
     )
-}
-
-pub(crate) fn level(text: &str) -> Option<LogLevel> {
-    use LogLevel::*;
-    let levels =
-        [("trace", Trace), ("debug", Debug), ("info", Info), ("warn", Warn), ("error", Error)];
-    levels.into_iter().find(|(name, _)| text.trim().eq_ignore_ascii_case(name)).map(|it| it.1)
 }
 
 struct LogMessage {

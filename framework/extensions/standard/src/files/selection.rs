@@ -2,13 +2,13 @@
 
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use stoplog_api::PropertyKind::{self, Regex};
+use stoplog_api::PropertyKind::Regex;
 use stoplog_api::{
-    ComponentContext, DataSize, ProcessContext, ProcessError, PropertyDescriptor as Property,
-    TimePeriod,
+    ComponentContext, Millis, ProcessContext, ProcessError, PropertyDescriptor as Property,
 };
+use stoplog_kit::files::bounds;
+pub(crate) use stoplog_kit::files::{MAX_AGE, MAX_SIZE, MIN_AGE, MIN_SIZE};
 use stoplog_kit::property::{flag, template, with_default};
 use stoplog_kit::{Escaped, Pattern};
 use stoplog_storage::{Disk, EntryKind, Metadata};
@@ -33,27 +33,10 @@ pub(crate) const RECURSE: Property =
     flag("Recurse Subdirectories", true, "Whether subdirectories are searched too.");
 pub(crate) const IGNORE_HIDDEN: Property =
     flag("Ignore Hidden Files", true, "Whether names that begin with a dot are passed over.");
-pub(crate) const MIN_AGE: Property = with_default(
-    "Minimum File Age",
-    PropertyKind::TimePeriod,
-    "0 sec",
-    "Files modified more recently are left.",
-);
-pub(crate) const MAX_AGE: Property = Property::new(
-    "Maximum File Age",
-    PropertyKind::TimePeriod,
-    "Files modified longer ago are left.",
-)
-.checked_with(|all, name| all.require_at_least::<TimePeriod>(name, MIN_AGE.name));
-pub(crate) const MIN_SIZE: Property =
-    with_default("Minimum File Size", PropertyKind::DataSize, "0 B", "Smaller files are left.");
-pub(crate) const MAX_SIZE: Property =
-    Property::new("Maximum File Size", PropertyKind::DataSize, "Larger files are left.")
-        .checked_with(|all, name| all.require_at_least::<DataSize>(name, MIN_SIZE.name));
 
 pub(crate) struct Selection {
     pub(crate) directory: PathBuf,
-    pub(crate) ages: RangeInclusive<Duration>,
+    pub(crate) ages: RangeInclusive<Millis>,
     /// Whether a path filter is tried on the input directory itself, whose path is empty. NiFi's
     /// ListFile does so, while its GetFile passes those files over.
     pub(crate) filters_top: bool,
@@ -70,12 +53,7 @@ pub(crate) fn bad_directory(cause: impl std::fmt::Display) -> ProcessError {
 
 impl Selection {
     fn parse(context: &dyn ComponentContext) -> Result<Self, ProcessError> {
-        let period = |name| context.parse(name).map(|p: Option<TimePeriod>| Some(p?.duration()));
-        let size = |name| context.parse(name).map(|size: Option<DataSize>| Some(size?.bytes()));
-        let ages = period(MIN_AGE.name)?.unwrap_or_default()
-            ..=period(MAX_AGE.name)?.unwrap_or(Duration::MAX);
-        let sizes =
-            size(MIN_SIZE.name)?.unwrap_or_default()..=size(MAX_SIZE.name)?.unwrap_or(u64::MAX);
+        let (ages, sizes) = bounds(context)?;
         let recurse = context.parse_required(RECURSE.name)?;
         Ok(Self {
             directory: context.parse_required(DIRECTORY.name)?,
@@ -140,7 +118,7 @@ impl Selection {
     }
 
     pub(crate) fn selects_file(&self, file: &Metadata) -> bool {
-        let age = file.modified.elapsed().unwrap_or_default();
+        let age = file.modified.elapsed().unwrap_or_default().as_millis() as Millis;
         self.sizes.contains(&file.len) && self.ages.contains(&age)
     }
 }

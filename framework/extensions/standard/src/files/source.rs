@@ -6,15 +6,13 @@ use std::path::{Path, PathBuf};
 
 use jiff::tz::TimeZone;
 use stoplog_api::{ContentWriter, FlowFile, ProcessError, ProcessSession, SizeLimits, Transit};
-use stoplog_kit::SUCCESS;
+use stoplog_kit::files::{format_mode, format_time};
+use stoplog_kit::{SUCCESS, borrowed, digest, receive, weigh};
 use stoplog_storage::{Disk, DiskFile, Metadata, OpenMode, StorageError};
 
-use super::memory::digest;
-use crate::files::text::{self as file_text, AccountNames, format_mode, format_time};
+use crate::files::text::{self as file_text, AccountNames};
 
 const BLOCK: usize = 256 * 1024;
-/// Weighs as much as the one that a FlowFile will get.
-const ANY_UUID: &str = "00000000-0000-0000-0000-000000000000";
 
 /// Why a file does not become a FlowFile just now.
 pub(crate) enum Setback {
@@ -159,16 +157,11 @@ impl Importer {
             (FlowFile::PATH, format!("{subdirectory}/")),
             ("absolute.path", directory.display().to_string()),
         ]);
-        let attributes: Vec<_> = attributes.iter().map(|(name, value)| (*name, &**value)).collect();
-        let weighed = attributes.iter().copied().chain([(FlowFile::UUID, ANY_UUID)]).collect();
-        self.limits.check(&weighed, source.metadata.len).map_err(ProcessError::from)?;
+        let attributes = borrowed(&attributes);
+        weigh(self.limits, &attributes, source.metadata.len)?;
 
-        let content = source.read(&self.disk, session)?.finish()?;
-        let mut flowfile = session.create(&attributes)?;
-        if let Err(cause) = session.set_content(&mut flowfile, content) {
-            session.remove(flowfile)?;
-            return Err(cause.into());
-        }
+        let content = source.read(&self.disk, session)?;
+        let flowfile = receive(session, &attributes, content)?;
         session.report(&flowfile, Transit::Receive, &file_text::uri(&directory.join(name)));
         Ok(session.transfer(flowfile, SUCCESS)?)
     }

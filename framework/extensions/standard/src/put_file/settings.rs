@@ -5,10 +5,11 @@ use std::time::SystemTime;
 
 use stoplog_api::PropertyKind::{Boolean, Integer, OneOf, Text};
 use stoplog_api::{ComponentContext, FlowFile, ProcessError, PropertyDescriptor as Property};
+use stoplog_kit::files::{parse_mode, parse_time};
 use stoplog_kit::{Value, evaluate, uuid};
 use stoplog_storage::MetadataChange;
 
-use crate::files::text::{parse_group, parse_mode, parse_owner, parse_time};
+use crate::files::text::{parse_group, parse_owner};
 
 const DIRECTORY: &str = "Directory";
 const CONFLICT: &str = "Conflict Resolution Strategy";

@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
-use stoplog_kit::Pattern;
+use stoplog_kit::{Pattern, fingerprint};
 use stoplog_storage::{Disk, DiskFile, EntryKind, Metadata, OpenMode};
 
-use crate::files::fingerprint;
 use crate::files::source::{Setback, Source};
 
 /// A file is recognised by this much of its start, and of what was read last.

@@ -12,12 +12,11 @@ use stoplog_api::{
     PropertyDescriptor as Property, StateScope, TimePeriod, Transit,
 };
 use stoplog_kit::property::{choice, flag, template, with_default, without_effect};
-use stoplog_kit::{Context, Escaped, Pattern, SUCCESS, relationships};
+use stoplog_kit::{Context, Escaped, Memory, Pattern, SUCCESS, relationships};
 use stoplog_storage::Disk;
 
 use self::follow::{Chunk, Log, Mark};
 use crate::files::listing::{self, Found, Listing};
-use crate::files::memory::Memory;
 use crate::files::source::{Setback, copy};
 use crate::files::{Poller, text};
 

@@ -8,8 +8,8 @@ use stoplog_api::{Millis, ProcessError, ProcessSession, StateScope};
 const HEAD: &str = "listing";
 const PAGE: usize = 256;
 
-/// A file's modification time, and a digest of its path, size and exact time.
-pub(super) type Entry = (Millis, u64);
+/// An item's modification time, and a digest of its name and version.
+pub type Entry = (Millis, u64);
 
 pub(super) struct Ledger {
     /// A digest of the properties that choose files.
