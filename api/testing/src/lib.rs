@@ -40,9 +40,11 @@ mod content;
 mod context;
 mod node;
 mod runner;
+mod server;
 mod session;
 mod setup;
 
 pub use node::{Conditions, Observed, Output};
 pub use runner::TestRunner;
+pub use server::{Relay, Server, certify, eventually};
 pub use setup::Setup;

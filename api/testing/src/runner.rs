@@ -10,7 +10,7 @@ use crate::session::new_record;
 use crate::{Conditions, Observed, Output, Setup};
 
 /// Long enough for any loaded machine, and reached only by a test that is failing.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 /// One started processor with its incoming queue. Dropping it stops the processor.
 ///
