@@ -38,7 +38,8 @@ pub const MIN_SIZE: Property =
     with_default("Minimum File Size", PropertyKind::DataSize, "0 B", "Smaller files are left.");
 /// Sets the greatest size of the [`bounds`].
 pub const MAX_SIZE: Property =
-    Property::new("Maximum File Size", PropertyKind::DataSize, "Larger files are left.").checked_with(|all, name| all.require_at_least::<DataSize>(name, MIN_SIZE.name));
+    Property::new("Maximum File Size", PropertyKind::DataSize, "Larger files are left.")
+        .checked_with(|all, name| all.require_at_least::<DataSize>(name, MIN_SIZE.name));
 
 /// The ages and the sizes of the files that are to be chosen.
 pub fn bounds(

@@ -6,7 +6,9 @@ use std::collections::BinaryHeap;
 use std::time::{Duration, UNIX_EPOCH};
 
 use stoplog_api::PropertyKind::{TimePeriod, Unsupported};
-use stoplog_api::{LogLevel, Millis, ProcessError, ProcessSession, PropertyDescriptor as Property, now};
+use stoplog_api::{
+    LogLevel, Millis, ProcessError, ProcessSession, PropertyDescriptor as Property, now,
+};
 
 pub use self::ledger::Entry;
 use self::ledger::Ledger;
@@ -184,7 +186,11 @@ impl<L: Lister> Tracker<L> {
     }
 
     /// Finds the oldest items that are to be listed, and keeps the ledger within its share.
-    fn search(&mut self, session: &mut dyn ProcessSession, ledger: &mut Ledger) -> Result<(), ProcessError> {
+    fn search(
+        &mut self,
+        session: &mut dyn ProcessSession,
+        ledger: &mut Ledger,
+    ) -> Result<(), ProcessError> {
         let capacity = (self.context.memory_budget() / BUDGET_SHARES[0]).max(1) as usize;
         let mut search = Search {
             ledger: self.tracks.then_some(ledger),

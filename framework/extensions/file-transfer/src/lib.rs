@@ -1,0 +1,30 @@
+//! Stoplog's file transfer processors, under NiFi's names: Get, List, Fetch and Put for SFTP, and
+//! for FTP with or without TLS.
+//!
+//! ```
+//! let mut registry = stoplog_api::ExtensionRegistry::default();
+//! stoplog_file_transfer::register(&mut registry);
+//! assert!(registry.processor("GetSFTP").is_some());
+//! ```
+
+mod fetch;
+mod ftp;
+mod get;
+mod list;
+mod path;
+mod put;
+mod remote;
+mod server;
+mod sftp;
+mod survey;
+
+use stoplog_api::ExtensionRegistry;
+
+/// Adds this crate's processors.
+pub fn register(registry: &mut ExtensionRegistry) {
+    for protocol in [&sftp::SFTP, &ftp::FTP] {
+        for describe in [get::descriptor, list::descriptor, fetch::descriptor, put::descriptor] {
+            registry.add_processor(describe(protocol));
+        }
+    }
+}

@@ -1,0 +1,355 @@
+//! An SFTP session. Its network tasks run on the thread that uses it, and requests are sent
+//! without waiting for earlier answers, which a server must handle in order for each file.
+
+use std::collections::VecDeque;
+use std::io::{BufRead, Write};
+
+use futures_util::future::{OptionFuture, join, join3};
+use futures_util::{StreamExt, stream};
+use russh::client::Handle;
+use russh_sftp::client::error::Error;
+use russh_sftp::client::{Config, RawSftpSession};
+use russh_sftp::extensions::{FSYNC, LIMITS, POSIX_RENAME};
+use russh_sftp::protocol::{FileAttributes, OpenFlags, SftpHandle, Status, StatusCode};
+use stoplog_api::ProcessError;
+use tokio::runtime::{Builder, Runtime};
+
+use super::ssh::{self, Settings, Verifier};
+use crate::remote::{Connection, Fault, Kind, Listed, Login, Stamp, Stat, or_gone};
+
+/// The most content that has been asked for or sent without an answer.
+pub(super) const IN_FLIGHT: usize = 4 << 20;
+/// Every server takes this much in one request.
+const USUAL_BLOCK: usize = 32 << 10;
+const LARGEST_BLOCK: usize = 128 << 10;
+const REQUESTS_AT_ONCE: usize = 64;
+
+pub(super) struct Session {
+    sftp: Sftp,
+    /// The last file that was read, which is closed along with the next request.
+    unclosed: Option<SftpHandle>,
+    _ssh: Handle<Verifier>,
+    runtime: Runtime,
+}
+
+struct Sftp {
+    raw: RawSftpSession,
+    block: usize,
+    can_sync: bool,
+    can_replace: bool,
+}
+
+impl From<Error> for Fault {
+    fn from(cause: Error) -> Self {
+        let (code, text) = match cause {
+            Error::Status(Status { status_code, error_message, .. }) => {
+                (status_code, error_message)
+            }
+            Error::Timeout => {
+                return Self::Lost("the server did not answer within 'Data Timeout'".to_owned());
+            }
+            Error::Limited(why) => return Self::Refused(why),
+            cause => return Self::Lost(format!("the connection was lost ({cause})")),
+        };
+        let text = if text.is_empty() { code.to_string() } else { text };
+        match code {
+            StatusCode::NoSuchFile => Self::NotFound(text),
+            StatusCode::PermissionDenied => Self::Denied(text),
+            StatusCode::NoConnection | StatusCode::ConnectionLost => Self::Lost(text),
+            _ => Self::Refused(format!("the server said: {text}")),
+        }
+    }
+}
+
+/// `None` at the end of a file or a directory.
+fn until_end<T>(answer: Result<T, Error>) -> Result<Option<T>, Fault> {
+    match answer {
+        Err(Error::Status(Status { status_code: StatusCode::Eof, .. })) => Ok(None),
+        answer => Ok(Some(answer?)),
+    }
+}
+
+impl From<FileAttributes> for Stat {
+    fn from(file: FileAttributes) -> Self {
+        Self {
+            kind: match file.permissions.unwrap_or_default() >> 12 {
+                0o10 | 0 => Kind::File,
+                0o04 => Kind::Directory,
+                0o12 => Kind::Link,
+                _ => Kind::Other,
+            },
+            size: file.size.unwrap_or_default(),
+            modified: u64::from(file.mtime.unwrap_or_default()) * 1000,
+            mode: file.permissions,
+            owner: file.uid.map(|it| it.to_string().into()),
+            group: file.gid.map(|it| it.to_string().into()),
+        }
+    }
+}
+
+impl Session {
+    pub(super) fn open(settings: &Settings, login: &Login) -> Result<Self, Fault> {
+        let key = ssh::read_key(login)?;
+        let limit = settings.timeouts.connection;
+        let stream = login.dial(limit)?;
+        let runtime =
+            Builder::new_current_thread().enable_all().build().map_err(ProcessError::Io)?;
+        let opening = async {
+            let mut ssh = settings.connect(stream, login).await?;
+            ssh::log_in(&mut ssh, login, key).await?;
+            let channel = ssh.channel_open_session().await?;
+            channel.request_subsystem(true, "sftp").await?;
+            let request_timeout_secs = settings.timeouts.data.as_secs_f64().ceil() as u64;
+            let config = Config { request_timeout_secs, ..Config::default() };
+            let raw = RawSftpSession::new_with_config(channel.into_stream(), config);
+            Ok::<_, Fault>((ssh, Sftp::begin(raw).await?))
+        };
+        let opened = runtime.block_on(async { tokio::time::timeout(limit, opening).await });
+        let (_ssh, sftp) = opened.map_err(|_| Fault::silence(limit))??;
+        Ok(Self { sftp, unclosed: None, _ssh, runtime })
+    }
+
+    fn run<T>(&mut self, work: impl AsyncFnOnce(&Sftp) -> T) -> T {
+        let closing = OptionFuture::from(self.unclosed.take().map(|it| self.sftp.raw.close(it)));
+        self.runtime.block_on(join(closing, work(&self.sftp))).1
+    }
+
+    fn order(
+        &mut self,
+        request: impl AsyncFnOnce(&RawSftpSession) -> Result<Status, Error>,
+    ) -> Result<(), Fault> {
+        Ok(self.run(async |sftp| request(&sftp.raw).await).map(drop)?)
+    }
+}
+
+impl Sftp {
+    async fn begin(raw: RawSftpSession) -> Result<Self, Fault> {
+        let no_sftp =
+            |cause| Fault::Lost(format!("the server did not start SFTP: {}", Fault::from(cause)));
+        let extensions = raw.init().await.map_err(no_sftp)?.extensions;
+        let has = |name| extensions.get(name).is_some_and(|version| version == "1");
+        let mut block = USUAL_BLOCK;
+        if has(LIMITS) {
+            let limits = raw.limits().await?;
+            let stated = [limits.max_read_len, limits.max_write_len].into_iter().min();
+            block = stated.filter(|it| *it > 0).map_or(block, |it| LARGEST_BLOCK.min(it as usize));
+        }
+        Ok(Self { raw, block, can_sync: has(FSYNC), can_replace: has(POSIX_RENAME) })
+    }
+
+    async fn stat(&self, path: &str) -> Result<Stat, Fault> {
+        Ok(self.raw.stat(path).await?.attrs.into())
+    }
+
+    /// A server may give less than was asked for, also before the end.
+    async fn read(&self, file: &SftpHandle, offset: u64, length: usize) -> Result<Vec<u8>, Fault> {
+        let mut block = Vec::new();
+        while block.len() < length {
+            let (at, rest) = (offset + block.len() as u64, length - block.len());
+            match until_end(self.raw.read(file.clone(), at, rest as u32).await)?.map(|it| it.data) {
+                Some(data) if data.len() == length && block.is_empty() => return Ok(data),
+                Some(data) if (1..=rest).contains(&data.len()) => block.extend(data),
+                _ => return Err(Fault::Changed),
+            }
+        }
+        Ok(block)
+    }
+
+    async fn download(
+        &self,
+        file: &SftpHandle,
+        path: &str,
+        known: &Stat,
+        to: &mut dyn Write,
+    ) -> Result<(), Fault> {
+        let offsets = (0..known.size).step_by(self.block).chain([known.size]);
+        let blocks = stream::iter(offsets).map(async |offset| {
+            if offset < known.size {
+                return self
+                    .read(file, offset, self.block.min((known.size - offset) as usize))
+                    .await;
+            }
+            let (beyond, now) = join(self.raw.read(file.clone(), offset, 1), self.stat(path)).await;
+            match until_end(beyond)? {
+                Some(more) if !more.data.is_empty() => Err(Fault::Changed),
+                _ => known.confirm(now).map(|()| Vec::new()),
+            }
+        });
+        let mut blocks = std::pin::pin!(blocks.buffered(IN_FLIGHT / self.block.max(USUAL_BLOCK)));
+        while let Some(block) = blocks.next().await {
+            to.write_all(&block?).map_err(Fault::content)?;
+        }
+        Ok(())
+    }
+
+    async fn upload(&self, file: SftpHandle, from: &mut dyn BufRead) -> Result<(), Fault> {
+        let (mut unanswered, mut offset) = (VecDeque::new(), 0);
+        let sent = async {
+            loop {
+                let content = from.fill_buf().map_err(Fault::content)?;
+                let length = content.len().min(self.block);
+                if length == 0 {
+                    return Ok::<_, Fault>(());
+                }
+                unanswered.push_back((
+                    offset,
+                    self.raw.write_nowait(file.as_bytes(), offset, &content[..length])?,
+                ));
+                from.consume(length);
+                offset += length as u64;
+                while let Some((_, oldest)) =
+                    unanswered.pop_front_if(|it| offset - it.0 >= IN_FLIGHT as u64)
+                {
+                    oldest.await?;
+                }
+            }
+        };
+        let sent = sent.await;
+        if let Err(Fault::Lost(_)) = sent {
+            return sent;
+        }
+        let written = async {
+            while let Some((_, write)) = unanswered.pop_front() {
+                write.await?;
+            }
+            Ok::<_, Error>(())
+        };
+        let (written, synced, closed) =
+            join3(written, self.sync(file.clone()), self.raw.close(file)).await;
+        sent.and(written.and(synced).and(closed).map(drop).map_err(Fault::from))
+    }
+
+    async fn sync(&self, file: SftpHandle) -> Result<(), Error> {
+        match OptionFuture::from(self.can_sync.then(|| self.raw.fsync(file))).await {
+            // A server may announce what its storage cannot do.
+            Some(Err(Error::Status(Status { status_code: StatusCode::OpUnsupported, .. })))
+            | None => Ok(()),
+            Some(answer) => answer.map(drop),
+        }
+    }
+}
+
+impl Connection for Session {
+    fn is_alive(&mut self) -> bool {
+        !self.resolve(".").is_err_and(|fault| fault.is_of_the_server())
+    }
+
+    fn rest(&mut self) {
+        self.run(async |_| ());
+    }
+
+    fn list(
+        &mut self,
+        directory: &str,
+        _: bool,
+        each: &mut dyn FnMut(Listed<'_>) -> Result<bool, Fault>,
+    ) -> Result<(), Fault> {
+        let handle = self.run(async |sftp| sftp.raw.opendir(directory).await)?.handle;
+        let listed = self.run(async |sftp| {
+            while let Some(page) =
+                until_end(sftp.raw.readdir(handle.clone()).await)?.filter(|it| !it.files.is_empty())
+            {
+                for file in page.files {
+                    if !each(Listed::Exact(file.filename.as_bytes(), file.attrs.into()))? {
+                        return Ok(());
+                    }
+                }
+            }
+            Ok(())
+        });
+        self.unclosed = Some(handle);
+        listed
+    }
+
+    fn stat(&mut self, path: &str) -> Result<Stat, Fault> {
+        self.run(async |sftp| sftp.stat(path).await)
+    }
+
+    fn resolve(&mut self, directory: &str) -> Result<String, Fault> {
+        let found = self.run(async |sftp| sftp.raw.realpath(directory).await)?.files.pop();
+        found
+            .map(|it| it.filename.to_string())
+            .ok_or_else(|| Fault::Refused("the server gave no path".to_owned()))
+    }
+
+    fn download(&mut self, path: &str, known: &Stat, to: &mut dyn Write) -> Result<(), Fault> {
+        let open =
+            async |sftp: &Sftp| sftp.raw.open(path, OpenFlags::READ, FileAttributes::empty()).await;
+        let file = self.run(open)?.handle;
+        let downloaded = self.run(async |sftp| sftp.download(&file, path, known, to).await);
+        self.unclosed = Some(file);
+        downloaded
+    }
+
+    fn upload(
+        &mut self,
+        path: &str,
+        mode: Option<u32>,
+        from: &mut dyn BufRead,
+    ) -> Result<(), Fault> {
+        let flags = OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::TRUNCATE;
+        // The owner must be able to write again what a lost connection has left.
+        let first =
+            FileAttributes { permissions: mode.map(|it| it | 0o600), ..FileAttributes::empty() };
+        self.run(async |sftp| {
+            sftp.upload(sftp.raw.open(path, flags, first).await?.handle, from).await
+        })
+    }
+
+    fn stamp(&mut self, path: &str, stamp: &Stamp) -> Result<(), Fault> {
+        let time = stamp.modified.map(|millis| u32::try_from(millis / 1000).unwrap_or(u32::MAX));
+        let mut changes = FileAttributes {
+            permissions: stamp.mode,
+            atime: time,
+            mtime: time,
+            ..FileAttributes::empty()
+        };
+        self.order(async |raw| {
+            // The protocol sets the two only together.
+            if stamp.owner.or(stamp.group).is_some() {
+                let now = raw.stat(path).await?.attrs;
+                (changes.uid, changes.gid) = (stamp.owner.or(now.uid), stamp.group.or(now.gid));
+            }
+            raw.setstat(path, changes).await
+        })
+    }
+
+    fn rename(&mut self, from: &str, to: &str, replacing: bool) -> Result<(), Fault> {
+        match replacing && self.sftp.can_replace {
+            true => self.order(async |raw| raw.posix_rename(from, to).await),
+            false => self.order(async |raw| raw.rename(from, to).await),
+        }
+    }
+
+    fn remove(&mut self, path: &str) -> Result<(), Fault> {
+        self.order(async |raw| raw.remove(path).await)
+    }
+
+    fn make_directory(&mut self, path: &str) -> Result<(), Fault> {
+        self.order(async |raw| raw.mkdir(path, FileAttributes::empty()).await)
+    }
+
+    fn sync_directory(&mut self, path: &str) -> Result<(), Fault> {
+        if !self.sftp.can_sync {
+            return Ok(());
+        }
+        // OpenSSH syncs only what was opened as a file, and opens a directory so.
+        self.order(async |raw| {
+            let directory = raw.open(path, OpenFlags::READ, FileAttributes::empty()).await?.handle;
+            let (synced, closed) = join(raw.fsync(directory.clone()), raw.close(directory)).await;
+            synced.and(closed)
+        })
+    }
+
+    fn remove_unchanged(&mut self, files: &[(&str, &Stat)]) -> Vec<Result<(), Fault>> {
+        self.run(async |sftp| {
+            let removals = stream::iter(files).map(async |&(path, known)| {
+                if sftp.stat(path).await?.is_like(known) {
+                    sftp.raw.remove(path).await?;
+                }
+                Ok(())
+            });
+            removals.buffered(REQUESTS_AT_ONCE).map(or_gone).collect().await
+        })
+    }
+}

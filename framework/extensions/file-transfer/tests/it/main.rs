@@ -1,0 +1,33 @@
+//! The file transfer processors, each in a test runner.
+#![allow(clippy::unwrap_used)]
+
+mod scripted;
+mod services;
+
+use stoplog_api::{ExtensionRegistry, ProcessorDescriptor};
+use stoplog_testing::TestRunner;
+
+type Pairs<'a> = &'a [(&'a str, &'a str)];
+
+fn descriptor(name: &str) -> ProcessorDescriptor {
+    let mut registry = ExtensionRegistry::default();
+    stoplog_file_transfer::register(&mut registry);
+    registry.processor(name).unwrap().clone()
+}
+
+fn log(runner: &TestRunner) -> String {
+    runner.observed().logs.into_iter().map(|(_, message)| message + "\n").collect()
+}
+
+#[track_caller]
+fn assert_has(text: impl ToString, words: &str) {
+    let text = text.to_string();
+    assert!(text.contains(words), "{words:?} is not in {text:?}");
+}
+
+/// Takes what is in `success`, as sorted values of these attributes.
+fn taken(runner: &TestRunner, names: &[&str]) -> Vec<String> {
+    let mut values: Vec<_> = runner.take("success").iter().map(|it| it.values(names)).collect();
+    values.sort();
+    values
+}
