@@ -45,6 +45,6 @@ mod session;
 mod setup;
 
 pub use node::{Conditions, Observed, Output};
-pub use runner::TestRunner;
+pub use runner::{TestRunner, assert_has};
 pub use server::{Relay, Server, certify, eventually};
 pub use setup::Setup;

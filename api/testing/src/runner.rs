@@ -12,6 +12,13 @@ use crate::{Conditions, Observed, Output, Setup};
 /// Long enough for any loaded machine, and reached only by a test that is failing.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
+/// Panics unless the text has these words.
+#[track_caller]
+pub fn assert_has(text: impl ToString, words: &str) {
+    let text = text.to_string();
+    assert!(text.contains(words), "{words:?} is not in {text:?}");
+}
+
 /// One started processor with its incoming queue. Dropping it stops the processor.
 ///
 /// A penalty or a yield is recorded and delays nothing. For services, start it from a [`Setup`].
@@ -151,7 +158,7 @@ impl TestRunner {
     pub fn take_failure(&self, words: &str) -> Output {
         let output = self.take_one("failure");
         let reason = output.attribute("stoplog.failure.reason").unwrap_or_default();
-        assert!(reason.contains(words), "{words:?} is not in {reason:?}");
+        assert_has(reason, words);
         output
     }
 
@@ -170,6 +177,11 @@ impl TestRunner {
     /// What the processor has done so far.
     pub fn observed(&self) -> Observed {
         self.context.node.lock().observed.clone()
+    }
+
+    /// What the processor has logged so far, a message on each line.
+    pub fn log(&self) -> String {
+        self.observed().logs.into_iter().map(|(_, message)| message + "\n").collect()
     }
 
     /// Waits for work on another thread, and panics if it is not seen within a minute.

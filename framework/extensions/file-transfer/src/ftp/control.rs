@@ -253,7 +253,7 @@ impl Connection for Control {
     ) -> Result<(), Fault> {
         // As an argument of LIST, a path would be taken for a pattern.
         self.ftp.cwd(self.whole(directory)).map_err(as_missing)?;
-        let (command, parse): (_, fn(&[u8]) -> Option<Listed<'_>>) = match self.has_facts {
+        let (command, parse): (_, listing::Parser) = match self.has_facts {
             true => ("MLSD", listing::parse_facts),
             false => (if dotted { "LIST -a" } else { "LIST" }, listing::parse_columns),
         };
@@ -342,7 +342,7 @@ impl Connection for Control {
                     return Ok(());
                 }
                 stream
-                    .write_all(lines.as_mut().map_or(block, |it| it.to_send(block)))
+                    .write_all(lines.as_mut().map_or(block, |it| it.sent(block)))
                     .map_err(lost)?;
                 from.consume(length);
             }

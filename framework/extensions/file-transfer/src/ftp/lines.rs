@@ -21,7 +21,7 @@ impl LineEnds {
         &self.converted
     }
 
-    pub(super) fn to_send(&mut self, block: &[u8]) -> &[u8] {
+    pub(super) fn sent(&mut self, block: &[u8]) -> &[u8] {
         self.converted.clear();
         for &byte in block {
             if !std::mem::replace(&mut self.after_return, byte == b'\r') && byte == b'\n' {
@@ -38,5 +38,5 @@ fn a_line_end_may_be_split_between_blocks() {
     let blocks: [&[u8]; 4] = [b"a\r", b"\nb\r\r\nc\n", b"\r", b""];
     let (mut down, mut up) = (LineEnds::default(), LineEnds::default());
     assert_eq!(blocks.map(|it| down.received(it).to_vec()).concat(), b"a\nb\r\nc\n\r");
-    assert_eq!(blocks.map(|it| up.to_send(it).to_vec()).concat(), b"a\r\nb\r\r\nc\r\n\r");
+    assert_eq!(blocks.map(|it| up.sent(it).to_vec()).concat(), b"a\r\nb\r\r\nc\r\n\r");
 }

@@ -8,6 +8,8 @@ use stoplog_kit::files::parse_mode;
 
 use crate::remote::{Kind, Listed, Stat};
 
+pub(super) type Parser = fn(&[u8]) -> Option<Listed<'_>>;
+
 /// A time in UTC, in whole seconds.
 pub(super) fn millis(time: DateTime) -> Millis {
     let time = Offset::UTC.to_timestamp(time);

@@ -5,7 +5,7 @@ mod scripted;
 mod services;
 
 use stoplog_api::{ExtensionRegistry, ProcessorDescriptor};
-use stoplog_testing::TestRunner;
+use stoplog_testing::{TestRunner, assert_has};
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 
@@ -13,16 +13,6 @@ fn descriptor(name: &str) -> ProcessorDescriptor {
     let mut registry = ExtensionRegistry::default();
     stoplog_file_transfer::register(&mut registry);
     registry.processor(name).unwrap().clone()
-}
-
-fn log(runner: &TestRunner) -> String {
-    runner.observed().logs.into_iter().map(|(_, message)| message + "\n").collect()
-}
-
-#[track_caller]
-fn assert_has(text: impl ToString, words: &str) {
-    let text = text.to_string();
-    assert!(text.contains(words), "{words:?} is not in {text:?}");
 }
 
 /// Takes what is in `success`, as sorted values of these attributes.

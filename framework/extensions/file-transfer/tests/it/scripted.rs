@@ -89,7 +89,7 @@ fn names_from_a_listing_lead_nowhere_else() {
         [script.sent("RETR"), script.sent("DELE")],
         [["RETR /home/good"], ["DELE /home/good"]]
     );
-    let log = log(&runner);
+    let log = runner.log();
     assert_eq!(log.matches("is passed over").count(), 5, "{log}");
     for words in ["plain name", "line break", "not UTF-8", "unknown format"] {
         assert_has(&log, words);
@@ -102,7 +102,7 @@ fn a_transfer_that_is_short_is_neither_delivered_nor_deleted() {
     let runner = start("GetFTP", &script.port, &[]).unwrap();
     runner.run().unwrap();
     assert!(runner.take("success").is_empty() && script.sent("DELE").is_empty());
-    assert_has(log(&runner), "'./good' is left where it is: it changed while it was read");
+    assert_has(runner.log(), "'./good' is left where it is: it changed while it was read");
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod scripted;
 mod services;
 
 use stoplog_api::{ExtensionRegistry, ProcessError};
-use stoplog_testing::{Setup, TestRunner};
+use stoplog_testing::{Setup, TestRunner, assert_has};
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 
@@ -46,16 +46,6 @@ fn noise(length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
     fastrand::Rng::with_seed(length as u64).fill(&mut bytes);
     bytes
-}
-
-fn log(runner: &TestRunner) -> String {
-    runner.observed().logs.into_iter().map(|(_, message)| message + "\n").collect()
-}
-
-#[track_caller]
-fn assert_has(text: impl ToString, words: &str) {
-    let text = text.to_string();
-    assert!(text.contains(words), "{words:?} is not in {text:?}");
 }
 
 /// Runs a listing, and gives the values of these attributes, sorted.

@@ -84,7 +84,7 @@ fn objects_go_there_and_back_unchanged() {
         methods,
         ["putobject", "putobject", "multipartupload", "putobject"],
         "{}",
-        log(&put)
+        put.log()
     );
     assert_eq!(sent[2].transits, [(Transit::Send, format!("{}/things/parts", minio.endpoint))]);
     assert!(minio.curl("things/parts", &[]) == Some(noise(objects[2].1)));
@@ -245,7 +245,7 @@ fn credentials_and_certificates_are_checked_and_no_secret_is_shown() {
         let mut told = vec![start("ListS3", credentials).run().unwrap_err().to_string()];
         for runner in ["PutS3Object", "FetchS3Object"].map(|name| start(name, credentials)) {
             let failed = runner.process(&[], "text").take_failure(cause);
-            told.extend([log(&runner), format!("{:?}", failed.attributes)]);
+            told.extend([runner.log(), format!("{:?}", failed.attributes)]);
         }
         for message in told {
             assert_has(&message, cause);

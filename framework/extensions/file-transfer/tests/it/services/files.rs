@@ -33,7 +33,7 @@ fn files_go_there_and_back_unchanged(remote: Remote) {
     }
     put.run().unwrap();
     let sent = put.take("success");
-    assert_eq!(remote.names("in/a b/c"), files.map(|it| it.0), "{}", log(&put));
+    assert_eq!(remote.names("in/a b/c"), files.map(|it| it.0), "{}", put.log());
     let uri = format!("{}://127.0.0.1:{}/in/a%20b/c/empty", remote.scheme(), remote.port);
     assert_eq!(sent[1].transits, [(Transit::Send, uri.clone())]);
 
@@ -45,7 +45,7 @@ fn files_go_there_and_back_unchanged(remote: Remote) {
         (received.len(), get.observed().commits.iter().sum::<usize>()),
         (4, 4),
         "{}",
-        log(&get)
+        get.log()
     );
     let source = format!("get{}.remote.source", remote.scheme());
     for ((name, size), output) in files.into_iter().zip(&received) {
@@ -132,6 +132,7 @@ fn back_pressure_leaves_the_backlog_on_the_server(remote: Remote) {
     get.set(|it| it.back_pressure = Some("full".to_owned()));
     get.trigger().unwrap();
     assert_eq!(remote.names("in"), ["b", "c"]);
+    assert!(get.observed().is_unfinished);
 }
 
 fn a_file_that_is_being_written_is_left(remote: Remote) {
@@ -174,7 +175,7 @@ fn a_file_that_cannot_be_taken_holds_back_no_other(mut remote: Remote) {
     (0..5).for_each(|_| get.run().unwrap());
     assert_eq!(get.take_texts("success"), ["stays", "goes"]);
     assert_eq!(get.observed().bytes_written, 9);
-    let told = log(&get);
+    let told = get.log();
     assert_eq!(told.lines().count(), 3, "{told}");
     for it in
         ["stoplog.flowfile.max.size", "'in/b-secret' is left", "'in/fixed/c' cannot be deleted"]
@@ -259,7 +260,7 @@ fn fetch_moves_a_file_without_losing_another(remote: Remote) {
         (
             remote.names("in").len(),
             String::from_utf8(remote.read("out/x/y/a")).unwrap(),
-            log(&runner),
+            runner.log(),
         )
     };
     assert_eq!(fetch("first", "out/x/y", "FAIL"), (0, "first".into(), String::new()));
@@ -309,7 +310,7 @@ fn put_sets_a_files_time_and_permissions() {
         put.process(&[("filename", "a"), ("mode", "r--r-----")], "text").take_one("success");
         let file = fs::metadata(remote.path("out/a")).unwrap();
         assert_eq!(
-            (file.mtime(), file.mode() & 0o777, log(&put)),
+            (file.mtime(), file.mode() & 0o777, put.log()),
             (LONG_AGO as i64, 0o440, String::new())
         );
         put.process(&[("mode", "rwz")], "text").take_failure("Permissions");
@@ -324,7 +325,7 @@ fn a_file_is_replaced_where_the_server_will_not_rename_over_it() {
     let put = remote.start("Put", &[("Remote Owner", "0")]);
     put.process(&[("filename", "a")], noise(100_000)).take_one("success");
     assert!(remote.read("out/a") == noise(100_000));
-    assert_has(log(&put), "owner of 'out/a' cannot be set");
+    assert_has(put.log(), "owner of 'out/a' cannot be set");
 }
 
 #[test]

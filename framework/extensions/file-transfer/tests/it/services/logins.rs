@@ -7,7 +7,7 @@ fn attempt(remote: &Remote, properties: Pairs) -> String {
     let put = remote.start("Put", properties);
     put.process(&[], "text");
     assert_eq!(put.take("success").is_empty(), !put.take("failure").is_empty());
-    log(&put)
+    put.log()
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn a_wrong_password_is_named_as_the_cause_and_not_shown() {
             remote.start("Get", &wrong).run().unwrap_err().to_string(),
             remote.start("List", &wrong).run().unwrap_err().to_string(),
             attempt(&remote, &wrong),
-            log(&fetch),
+            fetch.log(),
             failed.values(&["stoplog.failure.reason"]),
         ] {
             assert_has(&message, &format!("127.0.0.1:{}: {cause}", remote.port));
@@ -102,7 +102,7 @@ fn only_a_known_host_key_is_believed() {
     assert_has(list(&[]).run().unwrap_err(), "is unknown");
     let careless = list(&[("Strict Host Key Checking", "false")]);
     careless.run().unwrap();
-    assert_has(log(&careless), "any server is believed");
+    assert_has(careless.log(), "any server is believed");
 }
 
 #[test]

@@ -117,6 +117,6 @@ fn a_server_that_falls_silent_is_given_up_on() {
     remote.write("in/a", noise(SIZE));
     let get = remote.start("Fetch", &patience);
     get.process(&[("path", "in"), ("filename", "a")], "").take_one("comms.failure");
-    assert_has(log(&get), "did not answer within");
+    assert_has(get.log(), "did not answer within");
     remote.start("Put", &patience).process(&[], noise(SIZE)).take_failure("did not answer within");
 }
