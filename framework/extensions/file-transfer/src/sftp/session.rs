@@ -2,7 +2,7 @@
 //! without waiting for earlier answers, which a server must handle in order for each file.
 
 use std::collections::VecDeque;
-use std::io::{BufRead, Write};
+use std::io::{BufRead, Read, Write};
 
 use futures_util::future::{OptionFuture, join, join3};
 use futures_util::{StreamExt, stream};
@@ -183,19 +183,18 @@ impl Sftp {
     }
 
     async fn upload(&self, file: SftpHandle, from: &mut dyn BufRead) -> Result<(), Fault> {
-        let (mut unanswered, mut offset) = (VecDeque::new(), 0);
+        let (mut unanswered, mut offset, mut block) = (VecDeque::new(), 0, Vec::new());
         let sent = async {
             loop {
-                let content = from.fill_buf().map_err(Fault::content)?;
-                let length = content.len().min(self.block);
+                // Each request costs the same, however little the reader has at a time.
+                block.clear();
+                let length =
+                    from.take(self.block as u64).read_to_end(&mut block).map_err(Fault::content)?;
                 if length == 0 {
                     return Ok::<_, Fault>(());
                 }
-                unanswered.push_back((
-                    offset,
-                    self.raw.write_nowait(file.as_bytes(), offset, &content[..length])?,
-                ));
-                from.consume(length);
+                unanswered
+                    .push_back((offset, self.raw.write_nowait(file.as_bytes(), offset, &block)?));
                 offset += length as u64;
                 while let Some((_, oldest)) =
                     unanswered.pop_front_if(|it| offset - it.0 >= IN_FLIGHT as u64)

@@ -100,7 +100,7 @@ fn names_from_a_listing_lead_nowhere_else() {
 fn a_transfer_that_is_short_is_neither_delivered_nor_deleted() {
     let script = serve(ONE_FILE, b"hel", &[]);
     let runner = start("GetFTP", &script.port, &[]).unwrap();
-    runner.run().unwrap();
+    runner.trigger().unwrap();
     assert!(runner.take("success").is_empty() && script.sent("DELE").is_empty());
     assert_has(runner.log(), "'./good' is left where it is: it changed while it was read");
 }
