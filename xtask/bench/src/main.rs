@@ -3,6 +3,7 @@
 mod api;
 mod backlog;
 mod cluster;
+mod connectors;
 mod data;
 mod engine;
 mod harness;
@@ -23,7 +24,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "cargo xtask bench", args_override_self = true)]
 struct Args {
-    /// Run only those whose names start like this: hop, backlog, priority, recover, pipeline, provenance, stall, api, http, processors, cluster
+    /// Run only those whose names start like this: hop, backlog, priority, recover, pipeline, provenance, stall, api, http, processors, connectors, cluster
     names: Vec<String>,
     /// Exit non-zero if a target is missed
     #[arg(long)]
@@ -52,6 +53,7 @@ fn main() -> Result<ExitCode> {
     let all = hop::benchmarks().chain(backlog::benchmarks()).chain(engine::benchmarks());
     let all =
         all.chain(api::benchmarks()).chain(processors::benchmarks()).chain(cluster::benchmarks());
+    let all = all.chain(connectors::benchmarks());
     let is_named = |name: &str| args.names.iter().any(|prefix| name.starts_with(prefix));
     let chosen: Vec<_> = all.filter(|b| args.names.is_empty() || is_named(&b.name)).collect();
     ensure!(!chosen.is_empty(), "no benchmark's name starts with {}", args.names.join(" or "));
