@@ -352,3 +352,16 @@ impl Credentials {
         Ok(Some(current.insert((key, Instant::now() + life)).0.clone()))
     }
 }
+
+#[test]
+fn a_profile_has_only_the_key_in_its_own_section() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = "[default]\naws_access_key_id=A\naws_secret_access_key=a\naws_session_token=t\n\
+                [plant]\r\n# aws_access_key_id = X\r\naws_access_key_id = B\r\naws_secret_access_key = b/c=\r\n";
+    std::fs::write(&file, text).unwrap();
+    let read = |profile| read_key(file.path(), Some(profile)).map_err(|it| it.to_string());
+    let plant = AwsCredential { key_id: "B".into(), secret_key: "b/c=".into(), token: None };
+    assert_eq!(read("plant"), Ok(plant));
+    assert_eq!(read("default").unwrap().token.as_deref(), Some("t"));
+    assert!(read("other").unwrap_err().ends_with("has no aws_access_key_id for 'other'"));
+}
