@@ -9,6 +9,8 @@ pub struct ExtensionRegistry {
     services: Vec<ServiceDescriptor>,
     /// Each with the present name.
     former_names: Vec<(&'static str, &'static str)>,
+    /// Each with the short names of its types.
+    features: Vec<(&'static str, &'static [&'static str])>,
 }
 
 impl ExtensionRegistry {
@@ -27,6 +29,19 @@ impl ExtensionRegistry {
     /// Lets flows use the full class name that a type had in an older NiFi.
     pub fn add_former_name(&mut self, former: &'static str, present: &'static str) {
         self.former_names.push((former, present));
+    }
+
+    /// Says that the types with these short names come with a feature of the program, which this
+    /// build may lack.
+    pub fn add_feature(&mut self, feature: &'static str, types: &'static [&'static str]) {
+        self.features.push((feature, types));
+    }
+
+    /// The feature that a build needs for a type that this one does not have.
+    pub fn missing_feature(&self, name: &str) -> Option<&'static str> {
+        let short = Self::short_name(name);
+        let is_here = self.processor(short).is_some() || self.service(short).is_some();
+        self.features.iter().find(|(_, types)| !is_here && types.contains(&short)).map(|it| it.0)
     }
 
     fn present_name<'a>(&self, name: &'a str) -> &'a str {
@@ -64,4 +79,12 @@ impl ExtensionRegistry {
     fn is_named(type_name: &str, name: &str) -> bool {
         type_name == name || Self::short_name(type_name) == name
     }
+}
+
+#[test]
+fn a_type_that_is_left_out_names_its_feature() {
+    let mut registry = ExtensionRegistry::default();
+    registry.add_feature("s3", &["ListS3"]);
+    let names = ["ListS3", "org.apache.nifi.processors.aws.s3.ListS3", "ListS4"];
+    assert_eq!(names.map(|name| registry.missing_feature(name)), [Some("s3"), Some("s3"), None]);
 }

@@ -5,6 +5,7 @@ mod check;
 mod client;
 mod cluster;
 mod config;
+mod features;
 mod flow;
 mod health;
 mod node_args;
@@ -12,6 +13,7 @@ mod provenance;
 mod queue;
 #[cfg(test)]
 #[cfg(all(feature = "archive", feature = "http", feature = "json"))]
+#[cfg(all(feature = "file-transfer", feature = "s3"))]
 #[cfg(all(feature = "record", feature = "standard", feature = "text"))]
 mod reference;
 mod repo;
@@ -71,8 +73,12 @@ enum Command {
 
 /// The processors and services that this build has.
 fn extensions() -> ExtensionRegistry {
-    #[allow(unused_mut)]
     let mut registry = ExtensionRegistry::default();
+    features::name_features(&mut registry);
+    #[cfg(feature = "file-transfer")]
+    stoplog_file_transfer::register(&mut registry);
+    #[cfg(feature = "s3")]
+    stoplog_s3::register(&mut registry);
     #[cfg(feature = "standard")]
     stoplog_standard::register(&mut registry);
     #[cfg(feature = "text")]

@@ -146,6 +146,13 @@ impl Flow<'_, '_> {
         typed: &str,
         known: impl Iterator<Item = &'static str> + Clone,
     ) -> Problem {
+        if let Some(feature) = self.registry.missing_feature(typed) {
+            let (component_name, typed) = (describe(component), Quoted(typed));
+            let message = format!(
+                "{component_name} has the type {typed}, which needs a build with the feature {feature}"
+            );
+            return Problem::invalid(component, "type", message);
+        }
         let short = ExtensionRegistry::short_name;
         let is_misspelt = || self.speller.nearest(short(typed), known.clone().map(short)).is_some();
         let message = match typed {
