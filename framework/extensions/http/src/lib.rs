@@ -28,7 +28,7 @@ mod tls;
 
 pub use listen::ListenLimits;
 use stoplog_api::ExtensionRegistry;
-pub use tls::{ClientCertificates, SslContext};
+pub use tls::{ClientCertificates, Pem, SslContext};
 
 /// Adds this crate's processors and services.
 pub fn register(registry: &mut ExtensionRegistry) {

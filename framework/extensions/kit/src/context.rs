@@ -39,6 +39,12 @@ impl Context {
         (&*self.0 as &dyn ComponentContext).parse(name)
     }
 
+    /// A property that is evaluated for each FlowFile.
+    pub fn setting(&self, property: &PropertyDescriptor) -> Setting {
+        let value = self.property(property.name).filter(|it| it.constant() != Some(""));
+        Setting { name: property.name, value }
+    }
+
     /// Whether a property has this value.
     pub fn is(&self, name: &str, value: &str) -> bool {
         self.property(name).is_some_and(|it| it.constant() == Some(value))
@@ -66,6 +72,37 @@ impl Context {
     /// A period in milliseconds.
     pub fn millis(&self, name: &str) -> Result<Option<Millis>, ProcessError> {
         Ok(self.optional(name)?.map(TimePeriod::millis))
+    }
+}
+
+/// A property that may be unset or hold expressions, and whose errors name it.
+#[derive(Default)]
+pub struct Setting {
+    name: &'static str,
+    value: Option<Value>,
+}
+
+impl Setting {
+    /// Whether the flow or a default gives it a value.
+    pub fn is_set(&self) -> bool {
+        self.value.is_some()
+    }
+
+    /// Its value for a FlowFile or for none, which is empty if it is not set.
+    pub fn text<'a>(
+        &'a self,
+        flowfile: impl Into<Option<&'a FlowFile>>,
+    ) -> Result<Cow<'a, str>, ProcessError> {
+        self.value.as_ref().map_or(Ok("".into()), |it| evaluate(self.name, it, flowfile.into()))
+    }
+
+    /// Its value as a `T`.
+    pub fn parse<T: FromStr<Err: Display>>(
+        &self,
+        flowfile: Option<&FlowFile>,
+    ) -> Result<T, ProcessError> {
+        let parsed = self.text(flowfile)?.trim().parse();
+        parsed.map_err(|cause| ProcessError::property(self.name, cause))
     }
 }
 

@@ -28,6 +28,7 @@
 //! assert!(descriptor.supports_batching);
 //! ```
 
+mod batch;
 mod binning;
 mod bins;
 mod compiled;
@@ -45,11 +46,12 @@ mod source;
 mod streams;
 mod transform;
 
+pub use batch::take_batch;
 pub use binning::{Binning, Merger};
 pub use bins::{Bin, BinLimits, Closing, Placing, Reason};
 pub use compiled::{Compiled, Pattern};
-pub use context::{Context, Value, evaluate, evaluate_as};
 pub use descriptors::{poller, unbatched};
+pub use context::{Context, Setting, Value, evaluate, evaluate_as};
 pub use escaped::Escaped;
 pub use lines::{Line, Lines};
 pub use memory::{Memory, digest, fingerprint};

@@ -56,7 +56,7 @@ impl From<String> for RecordError {
 }
 
 /// Shows the start of a user's text, so that it cannot end a log line or steer a terminal.
-pub(crate) struct Quoted<'a>(pub(crate) &'a str);
+pub struct Quoted<'a>(pub &'a str);
 
 impl Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

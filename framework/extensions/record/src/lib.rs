@@ -42,7 +42,8 @@ mod window;
 
 #[doc(hidden)]
 pub use csv::Verbatim;
-pub use error::RecordError;
+pub use error::{Quoted, RecordError};
+pub use model::number::Digits;
 pub use model::{
     DataType, Enumeration, Field, Fixed, Formats, Record, Schema, Text, TimeUnit, Value,
 };

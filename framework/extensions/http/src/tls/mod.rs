@@ -4,9 +4,11 @@ mod names;
 
 use std::sync::{Arc, LazyLock};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::crypto::CryptoProvider;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, ServerConfig, SupportedProtocolVersion, version};
@@ -92,13 +94,42 @@ pub struct SslContext {
     identity: Option<Arc<CertifiedKey>>,
     truststore: Option<Arc<Truststore>>,
     versions: Vec<&'static SupportedProtocolVersion>,
+    pem: Pem,
+}
+
+/// The contents of an [`SslContext`], for a library that does its own TLS.
+#[derive(Clone, Default)]
+pub struct Pem {
+    /// The private key, and its chain of certificates.
+    pub identity: Option<(String, String)>,
+    /// The trusted certificates, unless they are the system's.
+    pub trusted: Option<String>,
+}
+
+fn to_pem(label: &str, der: &[u8]) -> String {
+    let lines = Vec::from_iter(der.chunks(48).map(|line| BASE64_STANDARD.encode(line))).join("\n");
+    format!("-----BEGIN {label}-----\n{lines}\n-----END {label}-----\n")
+}
+
+fn chain_to_pem(certificates: &[CertificateDer<'_>]) -> String {
+    certificates.iter().map(|it| to_pem("CERTIFICATE", it)).collect()
+}
+
+fn key_to_pem(key: &PrivateKeyDer<'_>) -> String {
+    let label = match key {
+        PrivateKeyDer::Pkcs1(_) => "RSA PRIVATE KEY",
+        PrivateKeyDer::Sec1(_) => "EC PRIVATE KEY",
+        _ => "PRIVATE KEY",
+    };
+    to_pem(label, key.secret_der())
 }
 
 impl Service for SslContext {}
 
 impl Default for SslContext {
     fn default() -> Self {
-        Self { identity: None, truststore: None, versions: rustls::DEFAULT_VERSIONS.to_vec() }
+        let versions = rustls::DEFAULT_VERSIONS.to_vec();
+        Self { identity: None, truststore: None, versions, pem: Pem::default() }
     }
 }
 
@@ -134,16 +165,18 @@ impl SslContext {
         if let Some(path) = text(&KEYSTORE)? {
             let password = text(&KEYSTORE_PASSWORD)?.unwrap_or_default();
             let key_password = text(&KEY_PASSWORD)?.unwrap_or_else(|| password.clone());
-            let identity =
-                Store::read(&path, &password, Some(&key_password)).and_then(Store::identity);
+            let identity = Store::read(&path, &password, Some(&key_password)).and_then(|store| {
+                let pair = store.key.as_ref();
+                this.pem.identity = pair.map(|(key, chain)| (key_to_pem(key), chain_to_pem(chain)));
+                store.identity()
+            });
             let refuse = |cause| ProcessError::property(KEYSTORE.name, format!("{path} {cause}"));
             this.identity = Some(Arc::new(identity.map_err(refuse)?));
         }
         if let Some(path) = text(&TRUSTSTORE)? {
             let password = text(&TRUSTSTORE_PASSWORD)?.unwrap_or_default();
-            let trusted = Store::read(&path, &password, None).and_then(Store::truststore);
-            let refuse = |cause| ProcessError::property(TRUSTSTORE.name, format!("{path} {cause}"));
-            this.truststore = Some(Arc::new(trusted.map_err(refuse)?));
+            let trusting = this.trusting(&path, &password);
+            this = trusting.map_err(|cause| ProcessError::property(TRUSTSTORE.name, cause))?;
         }
         if this.identity.is_none() && this.truststore.is_none() {
             return Err(ProcessError::property(
@@ -157,6 +190,26 @@ impl SslContext {
             _ => {}
         }
         Ok(this)
+    }
+
+    /// Trusts the certificates of this file, and no others.
+    pub fn trusting(mut self, path: &str, password: &str) -> Result<Self, String> {
+        let trusted = Store::read(path, password, None).and_then(|store| {
+            self.pem.trusted = Some(chain_to_pem(&store.trusted));
+            store.truststore()
+        });
+        self.truststore = Some(Arc::new(trusted.map_err(|cause| format!("{path} {cause}"))?));
+        Ok(self)
+    }
+
+    /// The key and the certificates.
+    pub fn pem(&self) -> &Pem {
+        &self.pem
+    }
+
+    /// Whether it insists on TLS 1.3.
+    pub fn refuses_tls12(&self) -> bool {
+        !self.versions.contains(&&version::TLS12)
     }
 
     /// Whether it has a truststore, by which a server could judge its clients.

@@ -12,6 +12,7 @@ use crate::access::{self, Labels, SchemaAccess, text_of};
 use crate::limits::BLOCK;
 use crate::{Record, RecordEncoder, RecordError, Schema, WriterFactory, WriterService};
 
+const MIME_TYPE: &str = "application/avro-binary";
 const EMBEDDED: &str = "avro-embedded";
 const STRATEGY: Property =
     access::write_strategy(&[EMBEDDED, access::NO_SCHEMA, access::BY_NAME, access::IN_ATTRIBUTE]);
@@ -66,7 +67,7 @@ impl Avro {
         let codec = Codec::ALL.into_iter().find(|codec| codec.name().eq_ignore_ascii_case(&name));
         Ok(Self {
             access: SchemaAccess::of(shared)?,
-            labels: Labels::of(context, "application/avro-binary")?,
+            labels: Labels::of(context, MIME_TYPE)?,
             codec: (text_of(context, &STRATEGY)? == EMBEDDED).then(|| codec.unwrap_or(Codec::Null)),
         })
     }
@@ -79,12 +80,49 @@ impl WriterFactory for Avro {
 
     fn begin(
         &self,
+        flowfile: &FlowFile,
+        schema: &Arc<Schema>,
+        out: &mut Vec<u8>,
+    ) -> Result<Box<dyn RecordEncoder>, RecordError> {
+        match self.codec {
+            Some(codec) => DataFiles(codec).begin(flowfile, schema, out),
+            None => Ok(Box::new(Bare)),
+        }
+    }
+
+    fn attributes<'a>(
+        &'a self,
+        schema: &'a Schema,
+    ) -> Result<Vec<(&'a str, &'a str)>, RecordError> {
+        self.labels.attributes(schema)
+    }
+}
+
+/// Writes data files with the records' own schema.
+struct DataFiles(Codec);
+
+impl WriterService {
+    /// A writer of Avro data files, for a processor that has no property for one. `None` if the
+    /// compression is not one of AvroRecordSetWriter's.
+    pub fn avro(compression: &str) -> Option<Self> {
+        let name = if compression == "NONE" { Codec::Null.name() } else { compression };
+        let codec = Codec::ALL.into_iter().find(|codec| codec.name().eq_ignore_ascii_case(name))?;
+        Some(Self(Arc::new(DataFiles(codec))))
+    }
+}
+
+impl WriterFactory for DataFiles {
+    fn schema(&self, _: &FlowFile, read: &Arc<Schema>) -> Result<Arc<Schema>, RecordError> {
+        Ok(read.clone())
+    }
+
+    fn begin(
+        &self,
         _: &FlowFile,
         schema: &Arc<Schema>,
         out: &mut Vec<u8>,
     ) -> Result<Box<dyn RecordEncoder>, RecordError> {
-        let Some(codec) = self.codec else { return Ok(Box::new(Bare)) };
-        let marker = fastrand::u128(..).to_le_bytes();
+        let (codec, marker) = (self.0, fastrand::u128(..).to_le_bytes());
         out.extend(MAGIC);
         encode::long(2, out);
         for text in [SCHEMA_KEY, schema.to_avro()?, CODEC_KEY, codec.name()] {
@@ -95,11 +133,8 @@ impl WriterFactory for Avro {
         Ok(Box::new(DataFile { codec, marker, block: Vec::with_capacity(1024), count: 0 }))
     }
 
-    fn attributes<'a>(
-        &'a self,
-        schema: &'a Schema,
-    ) -> Result<Vec<(&'a str, &'a str)>, RecordError> {
-        self.labels.attributes(schema)
+    fn attributes<'a>(&'a self, _: &'a Schema) -> Result<Vec<(&'a str, &'a str)>, RecordError> {
+        Ok(vec![(FlowFile::MIME_TYPE, MIME_TYPE)])
     }
 }
 

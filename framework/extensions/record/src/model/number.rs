@@ -56,7 +56,7 @@ impl Syntax {
 
 /// `digits` × 10^`exponent`. The digits neither begin nor end with 0, so zero has none.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Digits {
+pub struct Digits {
     is_negative: bool,
     digits: Text,
     exponent: i64,
@@ -64,7 +64,7 @@ pub(crate) struct Digits {
 
 impl Digits {
     /// Reads a number as JSON has it, or with a plus, leading zeros or a bare point.
-    pub(crate) fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
@@ -88,13 +88,18 @@ impl Digits {
         self.digits.len() as i64 + self.exponent
     }
 
+    /// How many digits there are, without the zeros at either end.
+    pub fn significant(&self) -> usize {
+        self.digits.len()
+    }
+
     /// How many digits precede the point.
-    pub(crate) fn whole_digits(&self) -> u32 {
+    pub fn whole_digits(&self) -> u32 {
         self.magnitude().clamp(0, i32::MAX.into()) as u32
     }
 
     /// How many digits follow the point.
-    pub(crate) fn scale(&self) -> u32 {
+    pub fn scale(&self) -> u32 {
         (-self.exponent).clamp(0, i32::MAX.into()) as u32
     }
 
@@ -115,8 +120,8 @@ impl Digits {
             .then(|| format_compact!("{sign}{}{:0<zeros$}", self.digits, ""))
     }
 
-    /// The number without an exponent, if that takes no more than [`MOST_DIGITS`].
-    pub(crate) fn plain(&self) -> Option<Text> {
+    /// The number without an exponent, if that takes no more than 1,000 digits.
+    pub fn plain(&self) -> Option<Text> {
         let scale = Some(self.scale()).filter(|scale| *scale <= MOST_DIGITS)?;
         Some(with_point(&self.unscaled(MOST_DIGITS, scale)?, scale))
     }
