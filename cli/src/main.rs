@@ -15,6 +15,7 @@ mod queue;
 #[cfg(all(feature = "archive", feature = "http", feature = "json"))]
 #[cfg(all(feature = "file-transfer", feature = "s3"))]
 #[cfg(all(feature = "record", feature = "standard", feature = "text"))]
+#[cfg(all(feature = "database", feature = "kafka"))]
 mod reference;
 mod repo;
 mod run;
@@ -91,6 +92,10 @@ fn extensions() -> ExtensionRegistry {
     stoplog_record::register(&mut registry);
     #[cfg(feature = "http")]
     stoplog_http::register(&mut registry);
+    #[cfg(feature = "database")]
+    stoplog_database::register(&mut registry);
+    #[cfg(feature = "kafka")]
+    stoplog_kafka::register(&mut registry);
     registry
 }
 
