@@ -1,6 +1,7 @@
 //! The project's workflows: `cargo xtask --help`.
 
 mod bench;
+mod dist;
 mod ui;
 
 use std::path::{Path, PathBuf};
@@ -41,6 +42,12 @@ enum Task {
     Corpus { directory: PathBuf },
     /// Write docs/processors and docs/flow.schema.json from the processors' descriptors
     Docs,
+    /// Make the release archive in target/dist; needs a C++ compiler, Perl and make for Kafka
+    Dist {
+        /// Pack this program instead of building one
+        #[arg(long, value_name = "FILE")]
+        binary: Option<PathBuf>,
+    },
     /// Write the fixture of the stored formats, or fuzz their decoders; without arguments, says how
     Formats { arguments: Vec<String> },
     /// Start ZooKeeper and three local nodes; `-- --help` lists the options
@@ -65,6 +72,7 @@ fn main() -> Result<()> {
         Task::Flow { arguments } => flow(&arguments),
         Task::Corpus { directory } => corpus(&directory),
         Task::Docs => docs(),
+        Task::Dist { binary } => dist::build(binary),
         // Not a release build, as overflow checks are part of what fuzzing looks for.
         Task::Formats { arguments } => {
             run(cargo("run --package stoplog-scenarios --bin formats --").args(arguments))
