@@ -5,7 +5,7 @@ mod check;
 mod client;
 mod cluster;
 mod config;
-mod features;
+mod extensions;
 mod flow;
 mod health;
 mod node_args;
@@ -28,7 +28,8 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use stoplog_api::ExtensionRegistry;
+
+use crate::extensions::extensions;
 
 // FlowFiles are made on one thread and freed on another, which glibc's arenas do slowly.
 #[global_allocator]
@@ -70,33 +71,6 @@ enum Command {
     Repo(repo::Command),
     /// Print the script that lets a shell complete these commands
     Completions { shell: clap_complete::Shell },
-}
-
-/// The processors and services that this build has.
-fn extensions() -> ExtensionRegistry {
-    let mut registry = ExtensionRegistry::default();
-    features::name_features(&mut registry);
-    #[cfg(feature = "file-transfer")]
-    stoplog_file_transfer::register(&mut registry);
-    #[cfg(feature = "s3")]
-    stoplog_s3::register(&mut registry);
-    #[cfg(feature = "standard")]
-    stoplog_standard::register(&mut registry);
-    #[cfg(feature = "text")]
-    stoplog_text::register(&mut registry);
-    #[cfg(feature = "json")]
-    stoplog_json::register(&mut registry);
-    #[cfg(feature = "archive")]
-    stoplog_archive::register(&mut registry);
-    #[cfg(feature = "record")]
-    stoplog_record::register(&mut registry);
-    #[cfg(feature = "http")]
-    stoplog_http::register(&mut registry);
-    #[cfg(feature = "database")]
-    stoplog_database::register(&mut registry);
-    #[cfg(feature = "kafka")]
-    stoplog_kafka::register(&mut registry);
-    registry
 }
 
 fn main() -> ExitCode {

@@ -43,7 +43,7 @@ pub(crate) fn run(arguments: &[String]) -> Result<()> {
             format!("the benchmarks need {ROCKSDB}: install micromamba, or set {LIBRARY_VARIABLE}")
         })?;
     }
-    crate::run(&mut bench_cargo("build --release"))?;
+    crate::run(&mut bench_cargo("build --release --features kafka"))?;
     let mut bench = Command::new(target().join("bench/release/stoplog-bench"));
     bench.env("LD_LIBRARY_PATH", library()).arg("--dir").arg(target().join("bench/data"));
     crate::run(bench.args(arguments))

@@ -10,6 +10,8 @@ mod kills;
 mod memory;
 mod mishaps;
 mod monitoring;
+#[cfg(all(feature = "database", feature = "file-transfer"))]
+mod outage;
 mod parameters;
 mod place;
 mod provenance;

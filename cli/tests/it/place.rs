@@ -1,6 +1,7 @@
 //! A temporary directory to run the program in.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -13,6 +14,13 @@ pub(crate) struct Place(TempDir);
 impl Place {
     pub(crate) fn new() -> Self {
         Self(TempDir::new().unwrap())
+    }
+
+    /// For servers that run as another user.
+    pub(crate) fn open_to_all() -> Self {
+        let this = Self::new();
+        fs::set_permissions(&this.0, fs::Permissions::from_mode(0o755)).unwrap();
+        this
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

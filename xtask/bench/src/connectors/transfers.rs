@@ -3,14 +3,14 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant, SystemTime};
+use std::process::Command;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, ensure};
-use stoplog_framework::{Edit, Node, Settings};
-use stoplog_testing::Server;
+use anyhow::Result;
+use stoplog_testing::{OpenSsh, Server};
 
-use crate::engine::{self, processor};
+use super::{run, send_queued, start, sync, time, wait};
+use crate::engine::processor;
 use crate::harness::{Benchmark, Contender, Sample, Verdict, megabytes, peak_rss};
 
 const RATE: &str = "MB/s";
@@ -49,20 +49,6 @@ pub fn benchmarks() -> impl Iterator<Item = Benchmark> {
     })
 }
 
-fn run(command: &mut Command) -> Result<()> {
-    ensure!(command.stdout(Stdio::null()).status()?.success(), "{command:?} failed");
-    Ok(())
-}
-
-fn sync(dir: &Path) -> Result<()> {
-    run(Command::new("sync").arg("--file-system").arg(dir))
-}
-
-fn time(work: impl FnOnce() -> Result<()>) -> Result<f64> {
-    let began = Instant::now();
-    work().map(|()| began.elapsed().as_secs_f64())
-}
-
 /// Fills `files` with a backlog, which is too old to need settling.
 fn make_files(dir: &Path, (count, size): Load) -> Result<()> {
     fs::create_dir(dir.join("files"))?;
@@ -76,90 +62,22 @@ fn make_files(dir: &Path, (count, size): Load) -> Result<()> {
     sync(dir)
 }
 
-/// `Work`, after any `Feed`, leads to `Discard`.
-fn start(dir: &Path, feed: Option<String>, work: &str, ways: &str) -> Result<&'static Node> {
-    let mut registry = engine::registry();
-    stoplog_file_transfer::register(&mut registry);
-    stoplog_s3::register(&mut registry);
-    let mut flow = format!(
-        "flowContents:
-  processors:
-    - {{name: Work, {work}, autoTerminatedRelationships: [{ways}]}}
-    - {{name: Discard, type: Discard, autoTerminatedRelationships: [success]}}
-"
-    );
-    flow.extend(feed.as_ref().map(|feed| format!("    - {{name: Feed, {feed}}}\n")));
-    flow += "  connections:\n    - {source: Work, destination: Discard, selectedRelationships: [success]}\n";
-    if feed.is_some() {
-        flow += "    - {source: Feed, destination: Work, selectedRelationships: [success]}\n";
-    }
-    let node = engine::start_with(registry, Settings::new(dir.join("data")), &flow)?;
-    Ok(node)
-}
-
-fn wait(node: &Node, is_done: impl Fn() -> Result<bool>) -> Result<()> {
-    let began = Instant::now();
-    while !is_done()? {
-        let problem = processor(node, "Work")?.problem;
-        ensure!(began.elapsed() < Duration::from_mins(5), "it does not end: {problem:?}");
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    Ok(())
-}
-
-/// The seconds in which a processor sends what is queued for it.
 fn send(dir: &Path, load: Load, work: &str, ways: &str) -> Result<f64> {
-    let input = dir.join("input");
-    fs::create_dir(&input)?;
-    let feed = format!(
-        "type: GetFile, properties: {{Input Directory: {input:?}, Batch Size: 1000, Polling Interval: 0 sec}}"
-    );
-    let node = start(dir, Some(feed), work, ways)?;
-    let work = processor(node, "Work")?.identifier;
-    node.edit([Edit::Stop(work.clone())])?;
-    make_files(dir, load)?;
-    fs::rename(dir.join("files"), input.join("files"))?;
-    wait(node, || Ok(fs::read_dir(input.join("files"))?.next().is_none()))?;
-    sync(dir)?;
-    time(|| {
-        node.edit([Edit::Start(work)])?;
-        wait(node, || Ok(processor(node, "Discard")?.taken == load.0))
-    })
+    send_queued(dir, |dir| make_files(dir, load).map(|()| load.0), work, ways, "")
 }
 
-/// Serves the user who runs the benchmark, who logs in with the server's own key.
-fn start_sshd(dir: &Path) -> Result<(Server, u16)> {
-    let (port, shown) = (Server::free_port(), dir.display());
-    run(Command::new("ssh-keygen")
-        .args(["-q", "-t", "ed25519", "-N", "", "-f"])
-        .arg(dir.join("key")))?;
-    let key = fs::read_to_string(dir.join("key.pub"))?;
-    fs::write(dir.join("known_hosts"), format!("[127.0.0.1]:{port} {key}"))?;
-    let settings = format!(
-        "ListenAddress 127.0.0.1:{port}\nHostKey {shown}/key\nAuthorizedKeysFile {shown}/key.pub\n\
-         PasswordAuthentication no\nKbdInteractiveAuthentication no\nStrictModes no\nUsePAM no\n\
-         PidFile none\nSubsystem sftp internal-sftp -d {shown}\n"
-    );
-    fs::write(dir.join("sshd_config"), settings)?;
-    fs::create_dir(dir.join("out"))?;
-    // Only a server that runs as root needs it, and only root can make it.
-    let _ = fs::create_dir("/run/sshd");
-    let mut sshd = Command::new("/usr/sbin/sshd");
-    Ok((Server::start(sshd.args(["-D", "-f"]).arg(dir.join("sshd_config")), port)?, port))
-}
-
-fn sftp_processor(dir: &Path, port: u16, name: &str, path: &str) -> Result<String> {
-    let user = String::from_utf8(Command::new("id").arg("-un").output()?.stdout)?;
-    let (user, key, hosts) = (user.trim(), dir.join("key"), dir.join("known_hosts"));
-    Ok(format!(
+fn sftp_processor(dir: &Path, server: &OpenSsh, name: &str, path: &str) -> String {
+    let (OpenSsh { port, user, .. }, key, hosts) = (server, dir.join("id_ed25519"), dir.join("known_hosts"));
+    format!(
         "type: {name}, properties: {{Hostname: 127.0.0.1, Port: {port}, Username: {user}, \
          Private Key Path: {key:?}, Host Key File: {hosts:?}, Remote Path: {path}}}"
-    ))
+    )
 }
 
 fn with_sftp(dir: &Path, load: Load, commands: &str) -> Result<f64> {
-    let (_server, port) = start_sshd(dir)?;
+    let server = OpenSsh::start(dir)?;
     make_files(dir, load)?;
+    fs::create_dir(dir.join("out"))?;
     fs::write(dir.join("commands"), commands)?;
     let mut sftp = Command::new("sftp");
     sftp.args([
@@ -169,18 +87,18 @@ fn with_sftp(dir: &Path, load: Load, commands: &str) -> Result<f64> {
         "-b",
         "commands",
         "-i",
-        "key",
+        "id_ed25519",
         "-o",
         "UserKnownHostsFile=known_hosts",
     ]);
-    sftp.args(["-P", &port.to_string(), "127.0.0.1"]).current_dir(dir);
+    sftp.args(["-P", &server.port.to_string(), "127.0.0.1"]).current_dir(dir);
     time(|| run(&mut sftp))
 }
 
 fn get_sftp(dir: &Path, load: Load) -> Result<f64> {
-    let (_server, port) = start_sshd(dir)?;
+    let server = OpenSsh::start(dir)?;
     make_files(dir, load)?;
-    let node = start(dir, None, &sftp_processor(dir, port, "GetSFTP", "files")?, "")?;
+    let node = start(dir, None, &sftp_processor(dir, &server, "GetSFTP", "files"), "", "")?;
     time(|| {
         wait(node, || Ok(processor(node, "Discard")?.taken == load.0))?;
         wait(node, || Ok(fs::read_dir(dir.join("files"))?.next().is_none()))
@@ -193,8 +111,8 @@ fn get_with_sftp(dir: &Path, load: Load) -> Result<f64> {
 }
 
 fn put_sftp(dir: &Path, load: Load) -> Result<f64> {
-    let (_server, port) = start_sshd(dir)?;
-    send(dir, load, &sftp_processor(dir, port, "PutSFTP", "out")?, "failure, reject")
+    let server = OpenSsh::start(dir)?;
+    send(dir, load, &sftp_processor(dir, &server, "PutSFTP", "out"), "failure, reject")
 }
 
 /// Like PutSFTP, it has each file synced.
@@ -255,7 +173,7 @@ fn fetch_s3(dir: &Path, load: Load) -> Result<f64> {
     let minio = Minio::start(dir)?;
     make_files(dir, load).and_then(|()| minio.upload(dir))?;
     let (list, fetch) = (minio.processor("ListS3", ""), minio.processor("FetchS3Object", ""));
-    let node = start(dir, Some(list + ", schedulingPeriod: 1 min"), &fetch, "failure")?;
+    let node = start(dir, Some(list + ", schedulingPeriod: 1 min"), &fetch, "failure", "")?;
     time(|| wait(node, || Ok(processor(node, "Discard")?.taken == load.0)))
 }
 
