@@ -76,7 +76,9 @@ impl Postgres {
             command
         };
         output(&mut program("initdb", "-U postgres -E UTF8 --no-locale --no-sync --auth=trust"))?;
-        let mut postgres = program("postgres", &format!("-h 127.0.0.1 -p {port} -k ."));
+        // It is killed in the end, and would leave its files in /dev/shm.
+        let options = format!("-h 127.0.0.1 -p {port} -k . --dynamic_shared_memory_type=mmap");
+        let mut postgres = program("postgres", &options);
         let this = Self { port, _server: Server::start(postgres.stderr(Stdio::null()), port)? };
         eventually("PostgreSQL answers", || this.sql("SELECT 1").is_ok());
         Ok(this)

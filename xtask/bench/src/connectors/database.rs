@@ -2,13 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
-use std::os::unix::fs::{MetadataExt, chown};
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Result, ensure};
-use stoplog_testing::{Server, eventually};
+use stoplog_testing::Postgres;
 
 use super::{run, send_queued, sync, time};
 use crate::harness::{Benchmark, Contender, Sample, Verdict, peak_rss};
@@ -16,8 +13,6 @@ use crate::harness::{Benchmark, Contender, Sample, Verdict, peak_rss};
 const RATE: &str = "thousand rows/s";
 const TABLE: &str = "CREATE TABLE sales (id bigint PRIMARY KEY, customer text, quantity integer, \
                      price numeric(10, 2), sold timestamp)";
-/// PostgreSQL refuses to run as root.
-const NOBODY: u32 = 65534;
 
 /// How many files, and the rows in each.
 type Load = (u64, u64);
@@ -30,10 +25,11 @@ pub fn benchmarks() -> impl Iterator<Item = Benchmark> {
         let contender = |name: &'static str, trial: Trial| {
             Contender::new(name, move |dir| -> Result<Sample> {
                 let (dir, rows) = (std::path::absolute(dir)?, load.0 * load.1);
-                let postgres = Postgres::start(&dir)?;
+                let postgres = Postgres::start(&dir.join("postgres"))?;
+                postgres.sql(TABLE)?;
                 let seconds = trial(&dir, &postgres, load)?;
-                let count = postgres.psql().args(["-c", "SELECT count(*) FROM sales"]).output()?;
-                ensure!(count.stdout == format!("{rows}\n").as_bytes(), "not all rows: {count:?}");
+                let count = postgres.sql("SELECT count(*) FROM sales")?;
+                ensure!(count == rows.to_string(), "only {count} rows");
                 Ok(vec![(RATE, rows as f64 / 1000.0 / seconds), peak_rss()?])
             })
         };
@@ -46,51 +42,6 @@ pub fn benchmarks() -> impl Iterator<Item = Benchmark> {
             }),
         }
     })
-}
-
-/// With its default settings, so that it syncs each commit.
-struct Postgres {
-    _server: Server,
-    port: u16,
-}
-
-impl Postgres {
-    fn start(dir: &Path) -> Result<Self> {
-        let (data, port) = (dir.join("postgres"), Server::free_port());
-        fs::create_dir(&data)?;
-        let is_root = data.metadata()?.uid() == 0;
-        if is_root {
-            chown(&data, Some(NOBODY), Some(NOBODY))?;
-        }
-        // Debian keeps the server's programs off the path.
-        let program = |name: &str| {
-            let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-            let path = versions.map(|it| it.path().join("bin").join(name)).find(|it| it.exists());
-            let mut command = Command::new(path.unwrap_or_else(|| name.into()));
-            command.arg("-D").arg(&data).current_dir(&data);
-            if is_root {
-                command.uid(NOBODY).gid(NOBODY);
-            }
-            command
-        };
-        run(program("initdb").args("-U loader -A trust -E UTF8 --no-locale --no-sync".split(' ')))?;
-        let mut postgres = program("postgres");
-        postgres.args(["-h", "127.0.0.1", "-p", &port.to_string(), "-k", ""]);
-        // It is killed in the end, and would leave its files in /dev/shm.
-        postgres.arg("--dynamic_shared_memory_type=mmap").stderr(File::create(dir.join("log"))?);
-        let this = Self { _server: Server::start(&mut postgres, port)?, port };
-        eventually("the table is made", || {
-            this.psql().args(["-c", TABLE]).output().is_ok_and(|it| it.status.success())
-        });
-        Ok(this)
-    }
-
-    fn psql(&self) -> Command {
-        let mut psql = Command::new("psql");
-        psql.args("-XAqt -v ON_ERROR_STOP=1 -h 127.0.0.1 -U loader -d postgres -p".split(' '));
-        psql.arg(self.port.to_string());
-        psql
-    }
 }
 
 fn make_files(dir: &Path, (count, rows): Load) -> Result<u64> {
@@ -113,8 +64,8 @@ fn make_files(dir: &Path, (count, rows): Load) -> Result<u64> {
 
 /// The reader has its defaults, so it reads each file twice: once to infer the schema.
 fn put_records(dir: &Path, postgres: &Postgres, load: Load) -> Result<f64> {
-    let url = format!("jdbc:postgresql://127.0.0.1:{}/postgres", postgres.port);
-    let properties = format!("{{Database Connection URL: '{url}', Database User: loader}}");
+    let url = postgres.url();
+    let properties = format!("{{Database Connection URL: '{url}', Database User: postgres}}");
     let services = format!(
         "    - {{name: Csv, type: CSVReader}}
     - {{name: Pool, type: DBCPConnectionPool, properties: {properties}}}

@@ -34,7 +34,13 @@ fn time(work: impl FnOnce() -> Result<()>) -> Result<f64> {
 }
 
 /// `Work`, after any `Feed`, leads to `Discard`.
-fn start(dir: &Path, feed: Option<String>, work: &str, ways: &str, services: &str) -> Result<&'static Node> {
+fn start(
+    dir: &Path,
+    feed: Option<String>,
+    work: &str,
+    ways: &str,
+    services: &str,
+) -> Result<&'static Node> {
     let mut registry = engine::registry();
     stoplog_database::register(&mut registry);
     stoplog_file_transfer::register(&mut registry);
@@ -71,7 +77,13 @@ fn wait(node: &Node, is_done: impl Fn() -> Result<bool>) -> Result<()> {
 
 /// The seconds in which a processor sends what is queued for it. `make` fills `files` with that,
 /// and counts them.
-fn send_queued(dir: &Path, make: impl FnOnce(&Path) -> Result<u64>, work: &str, ways: &str, services: &str) -> Result<f64> {
+fn send_queued(
+    dir: &Path,
+    make: impl FnOnce(&Path) -> Result<u64>,
+    work: &str,
+    ways: &str,
+    services: &str,
+) -> Result<f64> {
     let input = dir.join("input");
     fs::create_dir(&input)?;
     let feed = format!(

@@ -67,7 +67,8 @@ fn send(dir: &Path, load: Load, work: &str, ways: &str) -> Result<f64> {
 }
 
 fn sftp_processor(dir: &Path, server: &OpenSsh, name: &str, path: &str) -> String {
-    let (OpenSsh { port, user, .. }, key, hosts) = (server, dir.join("id_ed25519"), dir.join("known_hosts"));
+    let (OpenSsh { port, user, .. }, key, hosts) =
+        (server, dir.join("id_ed25519"), dir.join("known_hosts"));
     format!(
         "type: {name}, properties: {{Hostname: 127.0.0.1, Port: {port}, Username: {user}, \
          Private Key Path: {key:?}, Host Key File: {hosts:?}, Remote Path: {path}}}"
