@@ -104,6 +104,8 @@ const RESERVED: &[&str] = &[
     "message.max.bytes",
     "transactional.id",
     "plugin.library.paths",
+    "queue.buffering.max.kbytes",
+    "queue.buffering.max.messages",
 ];
 
 pub(crate) fn descriptor() -> ServiceDescriptor {
@@ -170,6 +172,10 @@ impl Connection {
                 settings.extend([("ssl.key.pem", key), ("ssl.certificate.pem", chain)]);
             }
         }
+        // The OpenSSL that is built in looks for the system's certificates only where it was built.
+        if !["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|it| std::env::var_os(it).is_some()) {
+            settings.push(("ssl.ca.location", "probe".to_owned()));
+        }
         settings.push((PROTOCOL.name, protocol));
 
         let mut added = BTreeMap::new();
@@ -202,11 +208,11 @@ impl Connection {
     pub(crate) fn open<C: ClientContext, T: FromClientConfigAndContext<C>>(
         &self,
         context: C,
+        log_level: RDKafkaLogLevel,
     ) -> Result<T, ProcessError> {
         let mut config = ClientConfig::from_iter(self.settings.clone());
         config.extend(self.added.clone());
-        // Errors come as events, and log lines would pile up between triggers.
-        config.set_log_level(RDKafkaLogLevel::Emerg).set("log_level", "0");
+        config.set_log_level(log_level).set("log_level", (log_level as u8).to_string());
         config.create_with_context(context).map_err(|error| ProcessError::Failed(reason(&error)))
     }
 }
@@ -222,16 +228,20 @@ pub(crate) fn reason(error: &KafkaError) -> String {
 /// What a client last had to say about its brokers. The error of a message or a request is often
 /// just that its time ran out.
 #[derive(Default)]
-pub(crate) struct Trouble(Mutex<Option<String>>);
+pub(crate) struct Trouble(Mutex<Option<(bool, String)>>);
 
 impl Trouble {
     pub(crate) fn note(&self, error: &KafkaError, reason: &str) {
-        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            *self.0.lock() = Some(reason.to_owned());
+        use RDKafkaErrorCode::{AllBrokersDown, BrokerTransportFailure, Resolve};
+        let (code, mut known) = (error.rdkafka_error_code(), self.0.lock());
+        // One broker that is down must not hide that the others refuse the login.
+        let is_telling = !matches!(code, Some(BrokerTransportFailure | Resolve));
+        if code != Some(AllBrokersDown) && known.as_ref().is_none_or(|it| is_telling >= it.0) {
+            *known = Some((is_telling, reason.to_owned()));
         }
     }
 
     pub(crate) fn take(&self) -> Option<String> {
-        self.0.lock().take()
+        self.0.lock().take().map(|(_, reason)| reason)
     }
 }

@@ -1,5 +1,6 @@
 //! The FlowFiles that messages become.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::{self, BufWriter, Cursor, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -22,7 +23,7 @@ use crate::form::Form;
 /// The most FlowFiles that are written at once, each with its buffers.
 const MOST_BUNDLES: usize = 128;
 
-type Attributes = Vec<(String, String)>;
+type Attributes = Vec<(Cow<'static, str>, String)>;
 
 enum Strategy {
     Single,
@@ -56,6 +57,8 @@ struct Bundle {
     content: Content,
     /// Those of its first message.
     attributes: Attributes,
+    /// Its first message's, which it has if no other message joins.
+    key: Option<String>,
     count: u64,
     last_offset: i64,
 }
@@ -128,7 +131,7 @@ impl Shape {
             return hex::encode(bytes);
         }
         let text = String::from_utf8_lossy(bytes);
-        if matches!(text, std::borrow::Cow::Owned(_)) {
+        if matches!(text, Cow::Owned(_)) {
             self.warn_of_bytes();
         }
         text.into_owned()
@@ -140,7 +143,7 @@ impl Shape {
         message: &BorrowedMessage<'_>,
         with_key: bool,
     ) -> Result<Attributes, ProcessError> {
-        let mut attributes = Vec::with_capacity(8);
+        let mut attributes = Attributes::new();
         if let Some((pattern, headers)) =
             self.headers.as_ref().and_then(|it| Some((it, message.headers()?)))
         {
@@ -152,21 +155,27 @@ impl Shape {
                     && pattern.matches(header.key)?
                 {
                     let name = [&self.header_prefix, header.key].concat();
-                    attributes.push((name, self.spell(value, &self.header_format)));
+                    attributes.push((name.into(), self.spell(value, &self.header_format)));
                 }
             }
         }
-        if let Some(key) = message.key().filter(|_| with_key && self.key_encoding != "do-not-add") {
-            attributes.push((crate::KEY.into(), self.spell(key, &self.key_encoding)));
-        }
+        let key = with_key.then(|| self.key(message)).flatten();
+        attributes.extend(key.map(|key| (crate::KEY.into(), key)));
         Ok(attributes)
+    }
+
+    fn key(&self, message: &BorrowedMessage<'_>) -> Option<String> {
+        let key = message.key().filter(|_| self.key_encoding != "do-not-add")?;
+        Some(self.spell(key, &self.key_encoding))
     }
 
     /// Adds the attributes that say where a message is.
     fn placed(&self, mut attributes: Attributes, message: &BorrowedMessage<'_>) -> Attributes {
-        let time = message.timestamp().to_millis();
+        let (time, headers) = (message.timestamp().to_millis(), message.headers());
+        attributes.reserve(5);
         attributes.extend(time.map(|time| ("kafka.timestamp".into(), time.to_string())));
         attributes.extend([
+            ("kafka.header.count".into(), headers.map_or(0, Headers::count).to_string()),
             ("kafka.partition".into(), message.partition().to_string()),
             ("kafka.offset".into(), message.offset().to_string()),
             ("kafka.topic".into(), message.topic().into()),
@@ -175,7 +184,7 @@ impl Shape {
     }
 }
 
-fn pairs(attributes: &[(String, String)]) -> impl Iterator<Item = (&str, &str)> {
+fn pairs(attributes: &Attributes) -> impl Iterator<Item = (&str, &str)> {
     attributes.iter().map(|(name, value)| (&**name, &**value))
 }
 
@@ -277,7 +286,8 @@ impl<'a> Intake<'a> {
                 let content = begin(self.session.new_content()?)?;
                 let attributes = self.shape.placed(likeness.attributes.clone(), message);
                 self.open.insert(likeness, (self.bundles.len(), schema.cloned()));
-                self.bundles.push(Bundle { content, attributes, count: 0, last_offset: 0 });
+                let key = self.shape.key(message);
+                self.bundles.push(Bundle { content, attributes, key, count: 0, last_offset: 0 });
                 self.bundles.len() - 1
             }
         };
@@ -333,8 +343,9 @@ impl<'a> Intake<'a> {
 
     fn send_bundles(&mut self) -> Result<(), ProcessError> {
         self.open.clear();
-        for Bundle { content, attributes, count, last_offset } in std::mem::take(&mut self.bundles)
-        {
+        for bundle in std::mem::take(&mut self.bundles) {
+            let Bundle { content, mut attributes, key, count, last_offset } = bundle;
+            attributes.extend(key.filter(|_| count == 1).map(|key| (crate::KEY.into(), key)));
             let (count, last) = (count.to_string(), last_offset.to_string());
             let mut flowfile =
                 self.create(&attributes, &[("kafka.count", &count), ("kafka.max.offset", &last)])?;

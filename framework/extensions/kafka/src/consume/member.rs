@@ -1,15 +1,18 @@
 //! A consumer's membership of its group, and its offsets.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
-use stoplog_api::ProcessError;
+use stoplog_api::{LogLevel, ProcessError};
+use stoplog_kit::{Context, Escaped};
 
 use crate::connection::{Connection, Trouble, reason};
 
@@ -18,6 +21,8 @@ const JOINING: Duration = Duration::from_secs(10);
 /// How long it waits for a first message while they have been coming, and once they have stopped.
 const BUSY_WAIT: Duration = Duration::from_secs(1);
 const IDLE_WAIT: Duration = Duration::from_millis(10);
+/// The time for what is worth trying but must not hold up a stop.
+const BRIEFLY: Duration = Duration::from_secs(3);
 
 /// The first and the last offset that were taken from each partition of each topic.
 #[derive(Default)]
@@ -35,7 +40,7 @@ impl Taken {
         *span = (span.0.min(offset), offset);
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
@@ -51,53 +56,124 @@ impl Taken {
     }
 }
 
-#[derive(Default)]
 struct Events {
+    context: Context,
+    starts_at_the_end: bool,
     trouble: Trouble,
     has_joined: AtomicBool,
+    /// It has failed for good, or may be past messages that are not stored. It must be replaced.
+    is_lost: AtomicBool,
 }
 
 impl ClientContext for Events {
     fn error(&self, error: KafkaError, reason: &str) {
-        self.trouble.note(&error, reason);
+        // The client would go on with the messages after those that it cannot read.
+        if let Some(Code::BadMessage | Code::BadCompression | Code::NotImplemented) =
+            error.rdkafka_error_code()
+        {
+            self.is_lost.store(true, Relaxed);
+            let message =
+                format_args!("messages cannot be read, and stay in Kafka: {}", Escaped(reason));
+            self.context.log(LogLevel::Error, &message);
+        } else {
+            self.trouble.note(&error, reason);
+        }
+    }
+
+    /// Only its log says that the group's offset was gone from the broker.
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, line: &str) {
+        if facility == "OFFSET" {
+            let line = Escaped(line.trim_start_matches("[thrd:main]: "));
+            self.context
+                .log(LogLevel::Error, &format_args!("messages may have been missed: {line}"));
+        }
     }
 }
 
+/// Commits the end of each partition for which the group has no offset. Otherwise a successor
+/// would start at a later end, and skip what had come meanwhile.
+fn mark_start(consumer: &BaseConsumer<Events>, assigned: &TopicPartitionList) -> KafkaResult<()> {
+    let mut new = TopicPartitionList::new();
+    for known in consumer.committed_offsets(assigned.clone(), BRIEFLY)?.elements() {
+        if known.error().is_ok() && known.offset() == Offset::Invalid {
+            new.add_partition_offset(known.topic(), known.partition(), Offset::End)?;
+        }
+    }
+    if new.count() == 0 {
+        return Ok(());
+    }
+    consumer.commit(&consumer.offsets_for_times(new, BRIEFLY)?, CommitMode::Async)
+}
+
 impl ConsumerContext for Events {
-    fn post_rebalance(&self, _: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
-        self.has_joined.fetch_or(matches!(rebalance, Rebalance::Assign(_)), Relaxed);
+    fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+        let Rebalance::Assign(assigned) = rebalance else { return };
+        self.has_joined.store(true, Relaxed);
+        if self.starts_at_the_end
+            && assigned.count() > 0
+            && let Err(error) = mark_start(consumer, assigned)
+        {
+            self.trouble.note(&error, &format!("cannot note where the group starts: {error}"));
+        }
     }
 
     fn commit_callback(&self, result: KafkaResult<()>, _: &TopicPartitionList) {
-        use rdkafka::error::RDKafkaErrorCode::NoOffset;
-        if let Some(error) = result.err().filter(|it| it.rdkafka_error_code() != Some(NoOffset)) {
+        let is_real = |error: &KafkaError| error.rdkafka_error_code() != Some(Code::NoOffset);
+        if let Some(error) = result.err().filter(is_real) {
             self.trouble.note(&error, &format!("messages may come again: {error}"));
         }
     }
 }
 
+/// What a member is to consume.
+pub(super) struct Subscription {
+    pub(super) connection: Connection,
+    pub(super) topics: Vec<String>,
+    pub(super) starts_at_the_end: bool,
+}
+
 pub(super) struct Member {
     consumer: BaseConsumer<Events>,
-    timeout: Duration,
     opened: Instant,
     is_busy: bool,
-    paused: Vec<TopicPartitionList>,
-    /// It has failed for good, or may be past messages that are not stored. It must be replaced.
-    is_lost: AtomicBool,
+    /// Each with the time from which it may be resumed.
+    paused: RefCell<Vec<(TopicPartitionList, Instant)>>,
 }
 
 impl Member {
-    pub(super) fn join(connection: &Connection, topics: &[String]) -> Result<Self, ProcessError> {
-        let consumer: BaseConsumer<Events> = connection.open(Events::default())?;
-        let subscribed = consumer.subscribe(&Vec::from_iter(topics.iter().map(String::as_str)));
+    pub(super) fn join(context: &Context, to: &Subscription) -> Result<Self, ProcessError> {
+        let events = Events {
+            context: context.clone(),
+            starts_at_the_end: to.starts_at_the_end,
+            trouble: Trouble::default(),
+            has_joined: false.into(),
+            is_lost: false.into(),
+        };
+        let consumer: BaseConsumer<Events> =
+            to.connection.open(events, RDKafkaLogLevel::Warning)?;
+        let subscribed = consumer.subscribe(&Vec::from_iter(to.topics.iter().map(String::as_str)));
         subscribed.map_err(|error| ProcessError::Failed(reason(&error)))?;
-        let (timeout, opened, (paused, is_lost)) =
-            (connection.timeout, Instant::now(), Default::default());
-        Ok(Self { consumer, timeout, opened, is_busy: true, paused, is_lost })
+        Ok(Self { consumer, opened: Instant::now(), is_busy: true, paused: RefCell::default() })
+    }
+
+    /// Commits the last offsets and leaves the group. Without a broker the client would try for as
+    /// long as its session lasts, so it is left to that.
+    pub(super) fn leave(self) {
+        let (sender, left) = std::sync::mpsc::channel::<()>();
+        _ = std::thread::Builder::new().name("kafka-leaver".into()).spawn(|| drop((self, sender)));
+        _ = left.recv_timeout(BRIEFLY);
+    }
+
+    pub(super) fn has_joined(&self) -> bool {
+        self.consumer.context().has_joined.load(Relaxed)
     }
 
     pub(super) fn is_lost(&self) -> bool {
-        self.is_lost.load(Relaxed)
+        self.consumer.context().is_lost.load(Relaxed)
+    }
+
+    fn give_up_if(&self, has_failed: bool) {
+        self.consumer.context().is_lost.fetch_or(has_failed, Relaxed);
     }
 
     /// What has gone wrong since the last call.
@@ -111,9 +187,7 @@ impl Member {
         while !self.is_lost() {
             match self.consumer.poll(left) {
                 Some(Ok(message)) => return Some(message),
-                Some(Err(KafkaError::MessageConsumptionFatal(_))) => {
-                    self.is_lost.store(true, Relaxed)
-                }
+                Some(Err(KafkaError::MessageConsumptionFatal(_))) => self.give_up_if(true),
                 // The client has noted it, and tries again by itself.
                 Some(Err(_)) | None => {}
             }
@@ -125,10 +199,9 @@ impl Member {
 
     /// The first message of a trigger.
     pub(super) fn first(&self) -> Option<BorrowedMessage<'_>> {
-        while !self.consumer.context().has_joined.load(Relaxed) && self.opened.elapsed() < JOINING {
-            match self.next(IDLE_WAIT) {
-                None if !self.is_lost() => {}
-                found => return found,
+        while !self.has_joined() && !self.is_lost() && self.opened.elapsed() < JOINING {
+            if let Some(message) = self.next(IDLE_WAIT) {
+                return Some(message);
             }
         }
         self.next(if self.is_busy { BUSY_WAIT } else { IDLE_WAIT })
@@ -150,33 +223,37 @@ impl Member {
         if taken.is_empty() {
             return;
         }
-        // In a new group, a successor would otherwise start by `auto.offset.reset`, after them.
-        _ = self.consumer.store_offsets(&taken.list(|(first, _)| first));
-        let sought = self.consumer.seek_partitions(taken.list(|(first, _)| first), self.timeout);
-        if !sought.is_ok_and(|list| list.elements().iter().all(|it| it.error().is_ok())) {
-            self.is_lost.store(true, Relaxed);
-        }
+        let sought = self.consumer.seek_partitions(taken.list(|(first, _)| first), BRIEFLY);
+        self.give_up_if(!sought.is_ok_and(|it| it.elements().iter().all(|it| it.error().is_ok())));
+    }
+
+    /// Leaves a message in Kafka, and pauses its partition for at least this long.
+    pub(super) fn hold(&self, message: &BorrowedMessage<'_>, time: Duration) {
+        let mut taken = Taken::default();
+        taken.note(message);
+        let partition = taken.list(|(first, _)| first);
+        self.give_up_if(self.consumer.pause(&partition).is_err());
+        self.rewind(&taken);
+        self.paused.borrow_mut().push((partition, Instant::now() + time));
     }
 
     /// Stays in the group and takes nothing. A partition is paused only once it shows a message:
-    /// before that the client would not know where to resume, and skip what it had fetched ahead.
-    pub(super) fn stand_by(&mut self) {
-        loop {
-            let mut taken = Taken::default();
-            match self.next(IDLE_WAIT) {
-                Some(message) => taken.note(&message),
-                None => return,
-            }
-            let partition = taken.list(|(first, _)| first);
-            self.is_lost.fetch_or(self.consumer.pause(&partition).is_err(), Relaxed);
-            self.rewind(&taken);
-            self.paused.push(partition);
+    /// before that the client would not know where to resume.
+    pub(super) fn stand_by(&self) {
+        while let Some(message) = self.next(IDLE_WAIT) {
+            self.hold(&message, Duration::ZERO);
         }
     }
 
+    pub(super) fn has_paused(&self) -> bool {
+        !self.paused.borrow().is_empty()
+    }
+
+    /// Resumes the partitions whose time is up.
     pub(super) fn resume(&mut self) {
-        for partition in self.paused.drain(..) {
-            self.is_lost.fetch_or(self.consumer.resume(&partition).is_err(), Relaxed);
+        let (mut paused, now) = (self.paused.borrow_mut(), Instant::now());
+        for (partition, _) in paused.extract_if(.., |(_, time)| *time <= now) {
+            self.give_up_if(self.consumer.resume(&partition).is_err());
             self.is_busy = true;
         }
     }

@@ -3,6 +3,7 @@
 mod intake;
 mod member;
 mod properties;
+mod topics;
 
 use std::sync::{Arc, LazyLock};
 use std::thread::JoinHandle;
@@ -19,19 +20,25 @@ use stoplog_kit::property::given;
 use stoplog_kit::{Context, Escaped, SUCCESS, relationships};
 
 use self::intake::{Intake, Shape, parse_failure};
-use self::member::{Member, Taken};
+use self::member::{Member, Subscription, Taken};
 use self::properties::*;
 use crate::connection::{self, Connection};
 use crate::form::{Form, for_2_6};
 
 /// How much is fetched ahead, and by default how much one commit holds.
 const BUFFER: u64 = 16 << 20;
+/// The client does not count keys and headers towards that, so only their number bounds them.
+const MESSAGES_AHEAD: u32 = 1000;
 /// How often the keeper looks whether the processor is being triggered.
 const KEEPER_PERIOD: Duration = Duration::from_millis(500);
+/// Pausing throws away what was fetched ahead, so back pressure must have lasted this long.
+const SHORTEST_REST: Duration = Duration::from_secs(2);
 /// Without back pressure, the keeper leaves this much time for a processor's schedule.
 const LONGEST_REST: Duration = Duration::from_secs(60);
 /// The least time between two reports of trouble, which the client has at each new attempt.
 const REPORT_PERIOD: Duration = Duration::from_secs(10);
+/// How long a partition rests at a message that is too large for the node.
+const OVERSIZE_REST: Duration = Duration::from_secs(60);
 
 fn routes(failure: Option<&str>) -> Vec<RelationshipDescriptor> {
     let failure = failure.map(|name| (name, "A message whose records cannot be read or written."));
@@ -86,8 +93,7 @@ fn place(message: &BorrowedMessage<'_>) -> String {
 struct ConsumeKafka {
     shared: Arc<Shared>,
     keeper: Option<JoinHandle<()>>,
-    connection: Connection,
-    topics: Vec<String>,
+    subscription: Subscription,
     shape: Shape,
     most_time: Duration,
     most_bytes: u64,
@@ -114,12 +120,16 @@ impl Shared {
     /// Reports the member's trouble, and lets one that is lost go.
     fn review(&self, state: &mut State) {
         let is_due = state.reported.is_none_or(|time| time.elapsed() > REPORT_PERIOD);
-        let trouble = state.member.as_ref().and_then(Member::trouble);
-        if let Some(trouble) = trouble.filter(|_| is_due) {
+        let member = state.member.as_ref().filter(|member| is_due || member.is_lost());
+        if let Some(trouble) = member.and_then(Member::trouble) {
             self.context.log(LogLevel::Error, &Escaped(trouble));
             state.reported = Some(Instant::now());
         }
-        state.member.take_if(|member| member.is_lost());
+        if let Some(lost) = state.member.take_if(|member| member.is_lost()) {
+            lost.leave();
+            // The whole group stands still whenever a member joins.
+            self.context.yield_for(REPORT_PERIOD);
+        }
     }
 
     fn keep(&self) {
@@ -127,9 +137,9 @@ impl Shared {
         while !state.is_stopped {
             let rest = state.triggered.elapsed();
             let is_held = rest > LONGEST_REST
-                || rest > KEEPER_PERIOD
+                || rest > SHORTEST_REST
                     && MutexGuard::unlocked(&mut state, || self.context.back_pressure().is_some());
-            if let Some(member) = state.member.as_mut().filter(|_| is_held) {
+            if let Some(member) = state.member.as_ref().filter(|_| is_held) {
                 member.stand_by();
                 self.review(&mut state);
             }
@@ -141,39 +151,32 @@ impl Shared {
 impl ConsumeKafka {
     fn start(context: Context, declared: &'static [Property]) -> Result<Self, ProcessError> {
         let form = Form { context: &*context, declared };
-        let (mut connection, topics) = (Connection::of(form)?, form.get::<String>(&TOPICS)?);
-        let topics: Vec<_> = match &*form.get::<String>(&TOPIC_FORMAT)? {
-            // The client's patterns are POSIX's, which have no classes after a backslash.
-            "pattern" => vec![format!("^({})$", topics.trim().replace("\\d", "[0-9]"))],
-            _ => topics
-                .split(',')
-                .map(str::trim)
-                .filter(|it| !it.is_empty())
-                .map(Into::into)
-                .collect(),
-        };
+        let (mut connection, reset) = (Connection::of(form)?, form.get::<String>(&RESET)?);
         let is_strict = connection.reads_committed && form.get::<bool>(&HONOR_TRANSACTIONS)?;
         connection
             .set("isolation.level", if is_strict { "read_committed" } else { "read_uncommitted" });
         connection.set("group.id", form.get::<String>(&GROUP)?);
-        connection.set(RESET.name, form.get::<String>(&RESET)?.replace("none", "error"));
+        connection.set(RESET.name, reset.replace("none", "error"));
         connection.set("enable.auto.offset.store", false);
         connection.set("check.crcs", true);
         connection.set("socket.timeout.ms", connection.timeout.as_millis().clamp(2000, 300_000));
         connection.set("queued.max.messages.kbytes", BUFFER >> 10);
+        connection.set("queued.min.messages", MESSAGES_AHEAD);
         connection.set("fetch.max.bytes", BUFFER);
-        connection.set("fetch.queue.backoff.ms", 10);
+        connection.set("fetch.queue.backoff.ms", 2);
         let shape = Shape::read(&context, form, &connection.uri)?;
         let most_time = form.period(&MOST_TIME)?;
         let most_bytes = form.optional(&MOST_BYTES)?.map_or(BUFFER, DataSize::bytes);
         let (most, triggered) = (connection.poll_records, Instant::now());
+        let (topics, starts_at_the_end) = (topics::read(form)?, reset == "latest");
+        let subscription = Subscription { connection, topics, starts_at_the_end };
         let state =
             Mutex::new(State { member: None, most, triggered, reported: None, is_stopped: false });
         let shared = Arc::new(Shared { context: context.clone(), state, stopped: Condvar::new() });
         let (thread, kept) =
             (std::thread::Builder::new().name("kafka-keeper".into()), shared.clone());
         let keeper = Some(thread.spawn(move || kept.keep())?);
-        Ok(Self { shared, keeper, connection, topics, shape, most_time, most_bytes })
+        Ok(Self { shared, keeper, subscription, shape, most_time, most_bytes })
     }
 
     fn take(
@@ -182,9 +185,23 @@ impl ConsumeKafka {
         (member, most): (&Member, usize),
         taken: &mut Taken,
     ) -> Result<(), ProcessError> {
-        let Some(mut message) = member.first() else { return Ok(()) };
-        let (mut intake, began, mut bytes) = (Intake::new(&self.shape, session), Instant::now(), 0);
-        for count in 1.. {
+        let (context, mut next) = (&self.shared.context, member.first());
+        if next.is_none() {
+            return Ok(());
+        }
+        let (limits, began) = (context.size_limits(), Instant::now());
+        // Half is left for the last message, so that a shared FlowFile is seldom too large.
+        let most_bytes = self.most_bytes.min(limits.total.unwrap_or(u64::MAX) / 2);
+        let (mut intake, mut count, mut bytes) = (Intake::new(&self.shape, session), 0, 0);
+        while let Some(message) = next {
+            if let Err(too_large) = limits.check_sizes(0, 0, message.payload_len() as u64) {
+                let trouble = format!("{} stays in Kafka: {too_large}", place(&message));
+                context.log(LogLevel::Error, &trouble);
+                context.set_left_behind(Some(trouble));
+                member.hold(&message, OVERSIZE_REST);
+                next = member.first();
+                continue;
+            }
             taken.note(&message);
             intake.add(&message).map_err(|error| match error {
                 ProcessError::NoRoom(_)
@@ -192,14 +209,13 @@ impl ConsumeKafka {
                 | ProcessError::Terminated => error,
                 _ => ProcessError::Failed(format!("{} stays in Kafka: {error}", place(&message))),
             })?;
-            bytes += (message.payload_len() + message.key_len()) as u64;
+            (count, bytes) =
+                (count + 1, bytes + (message.payload_len() + message.key_len()) as u64);
             let left = self.most_time.saturating_sub(began.elapsed());
-            if count >= most || bytes >= self.most_bytes || left.is_zero() || intake.is_full() {
+            if count >= most || bytes >= most_bytes || left.is_zero() || intake.is_full() {
                 break;
             }
-            let wait = if self.shape.bundles() { left } else { Duration::from_millis(1) };
-            let Some(next) = member.next(wait) else { break };
-            message = next;
+            next = member.next(if self.shape.bundles() { left } else { Duration::from_millis(1) });
         }
         intake.commit()
     }
@@ -211,27 +227,38 @@ impl Processor for ConsumeKafka {
         // It is out of the state meanwhile, so that a panic cannot leave it past what it took.
         let mut member = match state.member.take() {
             Some(member) => member,
-            None => Member::join(&self.connection, &self.topics)?,
+            None => Member::join(&self.shared.context, &self.subscription)?,
         };
         member.resume();
         let mut taken = Taken::default();
         let done = self.take(session, (&member, state.most), &mut taken);
         if done.is_ok() {
             member.acknowledge(&taken);
-            state.most = state.most.saturating_mul(2).min(self.connection.poll_records);
+            state.most =
+                state.most.saturating_mul(2).min(self.subscription.connection.poll_records);
         } else {
             member.rewind(&taken);
             state.most = 1;
+        }
+        if !member.has_paused() {
+            let hindrance = match (member.is_lost(), member.has_joined()) {
+                (true, _) => Some("it has had to leave its group, and will join again"),
+                (false, false) => Some("it has not been able to join its group"),
+                (false, true) => None,
+            };
+            self.shared.context.set_left_behind(hindrance.map(str::to_owned));
         }
         (state.member, state.triggered) = (Some(member), Instant::now());
         self.shared.review(state);
         done
     }
 
-    /// Commits the last offsets and leaves the group.
     fn on_stop(&self) {
         let mut state = self.shared.state.lock();
-        (state.member, state.is_stopped) = (None, true);
+        state.is_stopped = true;
+        if let Some(member) = state.member.take() {
+            member.leave();
+        }
         self.shared.stopped.notify_all();
     }
 }

@@ -1,18 +1,18 @@
 //! The messages that a FlowFile becomes.
 
 use std::borrow::Cow;
-use std::io::BufRead;
+use std::io::{BufRead, Read};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use memchr::memmem::Finder;
 use rdkafka::message::{Header, OwnedHeaders};
 use stoplog_api::{DataSize, FlowFile, ProcessError, ProcessSession, TooLarge};
-use stoplog_kit::{Context, Pattern, Setting, bad_input, read_start};
+use stoplog_kit::{Context, Pattern, Setting, bad_input};
 use stoplog_record::{Quoted, ReaderService, Record, RecordOutput, Value, WriterService};
 
 use super::properties::*;
-use super::publisher::{Fault, Message, Publisher};
+use super::publisher::{Fault, Message, Publisher, Ticket};
 use crate::form::Form;
 
 /// The header of a batch, and the most that the fields of its one record take.
@@ -29,6 +29,8 @@ enum Partitioner {
 pub(super) struct Messages {
     topic: Setting,
     key: Setting,
+    /// Whether records without a key field have the FlowFile's key, as in NiFi 2.
+    keys_records: bool,
     key_encoding: String,
     key_field: Setting,
     demarcator: Setting,
@@ -56,24 +58,26 @@ fn java_hash(text: &str) -> i32 {
 }
 
 impl Envelope<'_> {
-    fn check(&self, key: Option<&[u8]>, value: u64) -> Result<(), TooLarge> {
+    /// A message's size, if that is allowed.
+    fn check(&self, key: Option<&[u8]>, value: u64) -> Result<u64, TooLarge> {
         let (size, limit) =
             (self.size + key.map_or(0, <[u8]>::len) as u64 + value, self.messages.limit);
         let what = "a message's value, key, headers and framing take";
         if size > limit {
             Err(TooLarge { what, size, limit, setting: MOST_BYTES.name })
         } else {
-            Ok(())
+            Ok(size)
         }
     }
 
     fn send(&mut self, key: Option<&[u8]>, value: Option<&[u8]>) -> Result<(), Fault> {
-        self.check(key, value.map_or(0, <[u8]>::len) as u64)?;
+        let size = self.check(key, value.map_or(0, <[u8]>::len) as u64)?;
         let choice = match &self.messages.partitioner {
             Partitioner::InTurn(turn) => Some(turn.fetch_add(1, Relaxed)),
             _ => self.hash.map(|hash| hash.unsigned_abs() as usize),
         };
-        let mut message = Message::with_opaque_to(self.topic, self.place);
+        let mut message =
+            Message::with_opaque_to(self.topic, Box::new(Ticket { place: self.place, size }));
         if let Some(choice) = choice {
             message.partition = Some((choice % self.publisher.partition_count(self.topic)?) as i32);
         }
@@ -136,6 +140,7 @@ impl Messages {
         Ok(Self {
             topic: form.setting(context, &TOPIC),
             key: form.setting(context, &KEY),
+            keys_records: form.find(&KEY).is_some(),
             key_encoding: form.get(&KEY_ENCODING)?,
             key_field: form.setting(context, &KEY_FIELD),
             demarcator: form.setting(context, &DEMARCATOR),
@@ -200,10 +205,23 @@ impl Messages {
         if flowfile.size() == 0 && flowfile.attribute(crate::TOMBSTONE) == Some("true") {
             envelope.send(key, None)
         } else if let Some(services) = &self.records {
-            self.send_records(session, (flowfile, key), services, &mut envelope)
+            self.send_records(
+                session,
+                (flowfile, key.filter(|_| self.keys_records)),
+                services,
+                &mut envelope,
+            )
         } else if demarcator.is_empty() {
             envelope.check(key, flowfile.size())?;
-            envelope.send(key, Some(&read_start(session, flowfile, usize::MAX)?))
+            let mut content = session.read(flowfile)?;
+            match content.fill_buf()? {
+                whole if whole.len() as u64 == flowfile.size() => envelope.send(key, Some(whole)),
+                _ => {
+                    let mut whole = Vec::with_capacity(flowfile.size() as usize);
+                    content.read_to_end(&mut whole)?;
+                    envelope.send(key, Some(&whole))
+                }
+            }
         } else {
             envelope.send_pieces(key, &mut *session.read(flowfile)?, demarcator.as_bytes())
         }

@@ -20,12 +20,12 @@ use stoplog_kit::{
 
 use self::messages::Messages;
 use self::properties::*;
-use self::publisher::{Fault, Publisher, is_refusal};
+use self::publisher::{Fault, Publisher};
 use crate::connection::{self, Connection};
 use crate::form::{Form, for_2_6};
 
 const MOST_FLOWFILES: usize = 10_000;
-/// No more FlowFiles join a batch once it has this much content, and the client queues no more.
+/// No more FlowFiles join a batch once it has this much content.
 const BATCH_BYTES: u64 = 16 << 20;
 
 pub(crate) fn descriptors() -> [ProcessorDescriptor; 3] {
@@ -101,7 +101,6 @@ impl PublishKafka {
         if has_transactions && acks != "all" {
             return Err(form.refuse(&ACKS, "transactions need 'all'"));
         }
-        let patience = (connection.metadata_wait + connection.ack_wait).as_millis().max(10);
         connection.set("enable.idempotence", acks == "all");
         if acks != "all" {
             // Without idempotence, a request that is sent again could fall behind a later one.
@@ -111,10 +110,9 @@ impl PublishKafka {
         connection.set("compression.type", form.get::<String>(&COMPRESSION)?);
         connection.set("partitioner", "murmur2_random");
         connection.set("message.max.bytes", messages.limit.max(1000));
-        connection.set("queue.buffering.max.kbytes", BATCH_BYTES.max(messages.limit * 2) >> 10);
-        connection.set("linger.ms", 2);
-        connection.set("message.timeout.ms", patience);
-        connection.set("transaction.timeout.ms", patience.max(60_000));
+        connection.set("linger.ms", 1);
+        let patience = connection.metadata_wait + connection.ack_wait;
+        connection.set("transaction.timeout.ms", patience.as_millis().max(60_000));
         connection.set("topic.metadata.propagation.max.ms", connection.metadata_wait.as_millis());
         let prefix = form.optional::<String>(&ID_PREFIX)?.unwrap_or_default();
         Ok(Self {
@@ -143,14 +141,13 @@ impl PublishKafka {
             }
             outcome.published.push(Some(publisher.sent - before));
         }
-        let errors = publisher.settle()?;
-        for place in errors.keys() {
-            outcome.published.get_mut(*place).map(Option::take);
+        let failures = publisher.settle()?;
+        for place in failures.places {
+            outcome.published.get_mut(place).map(Option::take);
         }
-        let refused = errors.iter().find(|(_, code)| is_refusal(**code));
-        if let Some((place, code)) = refused.or(errors.first_key_value()) {
+        if let Some((place, code)) = failures.cause {
             // A broker refuses a whole request, so the one that is named may be innocent.
-            outcome.fault = Some(publisher.fault(*code, &self.messages.topic(&batch[*place])?));
+            outcome.fault = Some(publisher.fault(code, &self.messages.topic(&batch[place])?));
             (outcome.next, is_whole) = (batch.len() / 2, false);
         } else if !is_whole && publisher.is_transactional {
             outcome.next = outcome.published.len();
@@ -177,7 +174,7 @@ impl PublishKafka {
             Ok(mut publisher) => {
                 let outcome = self.publish(session, &mut publisher, batch).unwrap_or_else(failed);
                 let is_outage = matches!(outcome.fault, Some(Fault::Outage(_)));
-                let is_sound = publisher.end(false).is_ok() && !is_outage;
+                let is_sound = !is_outage && publisher.end(false).is_ok();
                 (outcome, is_sound.then_some(publisher))
             }
         };
@@ -204,6 +201,8 @@ impl Processor for PublishKafka {
         match fault {
             None => self.sharing.store((sharing * 2).min(MOST_FLOWFILES), Relaxed),
             Some(Fault::Outage(cause)) => {
+                // The batch may have been too much for the line.
+                self.sharing.store(1, Relaxed);
                 let place = self.connection.uri.trim_end_matches('/');
                 self.hold_back(&batch[0], &format_args!("cannot publish to {place}: {cause}"));
             }

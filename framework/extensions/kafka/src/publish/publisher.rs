@@ -1,14 +1,17 @@
 //! One producer, and the fate of what it was given.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
+use rdkafka::producer::{
+    BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext, PurgeConfig,
+};
 use stoplog_api::ProcessError;
 use stoplog_kit::bad_input;
 
@@ -16,6 +19,10 @@ use crate::connection::{Connection, Trouble};
 
 /// The client's poll always takes all of its time.
 const POLL: Duration = Duration::from_millis(1);
+/// The most that waits in the client. Its own limit would count neither keys nor headers.
+const MOST_PENDING: u64 = 16 << 20;
+/// About what the client keeps for a message beside its bytes.
+const OVERHEAD: u64 = 256;
 const PARTITIONS_KEPT_FOR: Duration = Duration::from_secs(300);
 const MOST_TOPICS: usize = 1000;
 
@@ -35,7 +42,7 @@ impl<E: Into<ProcessError>> From<E> for Fault {
 
 /// Whether the message or its topic is to blame. By the protocol's table of errors, all others
 /// pass, or are for an operator to mend.
-pub(super) fn is_refusal(code: Code) -> bool {
+fn is_refusal(code: Code) -> bool {
     matches!(
         code,
         Code::MessageSizeTooLarge
@@ -52,11 +59,31 @@ pub(super) fn is_refusal(code: Code) -> bool {
     )
 }
 
+/// A purge only follows from another fault.
+fn is_purge(code: Code) -> bool {
+    matches!(code, Code::PurgeQueue | Code::PurgeInflight)
+}
+
+/// What a message's report is matched by.
+pub(super) struct Ticket {
+    /// Its FlowFile's place in the batch.
+    pub(super) place: usize,
+    pub(super) size: u64,
+}
+
+/// The messages that were not published.
+#[derive(Default)]
+pub(super) struct Failures {
+    pub(super) places: BTreeSet<usize>,
+    /// The error that says the most, and its place.
+    pub(super) cause: Option<(usize, Code)>,
+}
+
 #[derive(Default)]
 struct Reports {
-    count: AtomicU64,
-    /// The first error of each FlowFile, by its place in the batch.
-    errors: Mutex<BTreeMap<usize, Code>>,
+    /// The memory of the messages that have had no report.
+    pending: AtomicU64,
+    failures: Mutex<Failures>,
     trouble: Trouble,
 }
 
@@ -67,27 +94,26 @@ impl ClientContext for Reports {
 }
 
 impl ProducerContext for Reports {
-    type DeliveryOpaque = usize;
+    type DeliveryOpaque = Box<Ticket>;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, place: usize) {
+    fn delivery(&self, result: &DeliveryResult<'_>, ticket: Box<Ticket>) {
         if let Err((error, _)) = result {
             let code = error.rdkafka_error_code().unwrap_or(Code::Unknown);
-            let mut errors = self.errors.lock();
-            let first = errors.entry(place).or_insert(code);
-            // A refusal also purges the other messages of its transaction.
-            if is_refusal(code) {
-                *first = code;
+            let (mut failures, rank) = (self.failures.lock(), |it| (is_refusal(it), !is_purge(it)));
+            failures.places.insert(ticket.place);
+            if failures.cause.is_none_or(|(_, known)| rank(code) > rank(known)) {
+                failures.cause = Some((ticket.place, code));
             }
         }
-        self.count.fetch_add(1, Relaxed);
+        self.pending.fetch_sub(ticket.size + OVERHEAD, Relaxed);
     }
 }
 
-pub(super) type Message<'a> = BaseRecord<'a, [u8], [u8], usize>;
+pub(super) type Message<'a> = BaseRecord<'a, [u8], [u8], Box<Ticket>>;
 
 pub(super) struct Publisher {
     producer: BaseProducer<Reports>,
-    /// The time for one message or request.
+    /// How long the brokers may be silent.
     patience: Duration,
     pub(super) is_transactional: bool,
     is_in_transaction: bool,
@@ -100,8 +126,9 @@ impl Publisher {
         let mut connection = connection.clone();
         id.inspect(|id| connection.set("transactional.id", id));
         let this = Self {
+            // Log lines would pile up while there is nothing to publish.
             producer: connection
-                .open(Reports::default())
+                .open(Reports::default(), RDKafkaLogLevel::Emerg)
                 .map_err(|it| Fault::Outage(it.to_string()))?,
             patience: connection.metadata_wait + connection.ack_wait,
             is_transactional: id.is_some(),
@@ -119,19 +146,24 @@ impl Publisher {
         self.producer.context()
     }
 
-    pub(super) fn outage(&self, cause: impl std::fmt::Display) -> Fault {
+    fn outage(&self, cause: impl std::fmt::Display) -> Fault {
         self.producer.poll(POLL * 20);
         let detail = self.reports().trouble.take().map(|it| format!("; {it}")).unwrap_or_default();
         Fault::Outage(format!("{cause}{detail}"))
     }
 
     pub(super) fn fault(&self, code: Code, topic: &str) -> Fault {
-        match is_refusal(code) {
-            true => {
-                bad_input(format!("Kafka refused a message for the topic '{topic}': {code}")).into()
-            }
-            false => self.outage(code),
+        if is_refusal(code) {
+            bad_input(format!("Kafka refused a message for the topic '{topic}': {code}")).into()
+        } else if is_purge(code) {
+            self.silence()
+        } else {
+            self.outage(code)
         }
+    }
+
+    fn silence(&self) -> Fault {
+        self.outage(format_args!("nothing was acknowledged for {:?}", self.patience))
     }
 
     pub(super) fn partition_count(&mut self, topic: &str) -> Result<usize, Fault> {
@@ -153,24 +185,41 @@ impl Publisher {
         Ok(count)
     }
 
+    /// Waits until no more than this is pending. Time is counted from the last report, as on a slow
+    /// line the end of the queue may wait long. Once it is up, all that is pending fails.
+    fn drain_to(&self, most: u64) {
+        let pending = || self.reports().pending.load(Relaxed);
+        let mut heard = None;
+        while pending() > most {
+            let before = pending();
+            self.producer.poll(POLL);
+            if pending() < before {
+                heard = None;
+            } else if heard.get_or_insert_with(Instant::now).elapsed() > self.patience {
+                self.producer.purge(PurgeConfig::default().queue().inflight());
+                _ = self.producer.flush(Duration::from_secs(1));
+                return;
+            }
+        }
+    }
+
     /// Queues a message, and waits only if the queue is full.
-    pub(super) fn send(&mut self, mut message: Message<'_>) -> Result<(), Fault> {
+    pub(super) fn send(&mut self, message: Message<'_>) -> Result<(), Fault> {
         if self.is_transactional && !self.is_in_transaction {
             self.producer.begin_transaction().map_err(|error| self.outage(error))?;
             self.is_in_transaction = true;
         }
-        // This ends, as each queued message is reported once its time is up.
-        while let Err((error, returned)) = self.producer.send(message) {
-            match error.rdkafka_error_code().unwrap_or(Code::Unknown) {
-                Code::QueueFull => self.producer.poll(POLL),
-                code => return Err(self.fault(code, returned.topic)),
-            }
-            // In an outage, the rest of a large FlowFile would take its time once for each queueful.
-            if let Some(code) = self.reports().errors.lock().values().next().copied() {
-                return Err(Fault::Outage(code.to_string()));
-            }
-            message = returned;
+        let weight = message.delivery_opaque.size + OVERHEAD;
+        self.drain_to(MOST_PENDING.saturating_sub(weight));
+        // In an outage, the rest of a large FlowFile would take its time once for each queueful.
+        if let Some((_, code)) = self.reports().failures.lock().cause {
+            return Err(Fault::Outage(code.to_string()));
         }
+        if let Err((error, message)) = self.producer.send(message) {
+            let code = error.rdkafka_error_code().unwrap_or(Code::Unknown);
+            return Err(self.fault(code, message.topic));
+        }
+        self.reports().pending.fetch_add(weight, Relaxed);
         self.sent += 1;
         if self.sent.is_multiple_of(256) {
             self.producer.poll(Duration::ZERO);
@@ -178,18 +227,13 @@ impl Publisher {
         Ok(())
     }
 
-    /// Waits until each message is acknowledged or has failed, and gives the errors by place.
-    pub(super) fn settle(&mut self) -> Result<BTreeMap<usize, Code>, Fault> {
-        // It returns at once, having told the client not to wait for more messages.
-        _ = self.producer.flush(Duration::ZERO);
-        let deadline = Instant::now() + self.patience * 2 + Duration::from_secs(5);
-        while self.reports().count.load(Relaxed) < self.sent {
-            if Instant::now() > deadline {
-                return Err(self.outage("the broker has not answered"));
-            }
-            self.producer.poll(POLL);
+    /// Waits until each message is acknowledged or has failed.
+    pub(super) fn settle(&mut self) -> Result<Failures, Fault> {
+        self.drain_to(0);
+        match self.reports().pending.load(Relaxed) {
+            0 => Ok(std::mem::take(&mut self.reports().failures.lock())),
+            _ => Err(self.silence()),
         }
-        Ok(std::mem::take(&mut self.reports().errors.lock()))
     }
 
     /// Commits or aborts the transaction, if there is one.

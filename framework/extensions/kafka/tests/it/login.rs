@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use std::sync::{Arc, mpsc};
 
 use stoplog_http::{ClientCertificates, SslContext};
+use stoplog_testing::Server;
 
 use crate::*;
 
@@ -68,28 +69,37 @@ fn tls(setup: &mut Setup, name: &str, [keystore, truststore]: [&str; 2]) {
     enable(setup, name, "StandardSSLContextService", &properties);
 }
 
+/// Starts a broker with this context, and gives its address.
+fn serve(setup: &Setup, context: &str, logins: mpsc::Sender<Vec<u8>>) -> String {
+    let context = setup.service(context).unwrap();
+    let config = context.get::<SslContext>().unwrap().server(ClientCertificates::Required);
+    let (config, listener) = (Arc::new(config.unwrap()), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || {
+        for socket in listener.incoming() {
+            let connection = rustls::ServerConnection::new(config.clone()).unwrap();
+            let (mut stream, logins) =
+                (rustls::StreamOwned::new(connection, socket.unwrap()), logins.clone());
+            std::thread::spawn(move || refuse(&mut stream, &logins));
+        }
+    });
+    address
+}
+
 #[test]
 fn a_refused_login_or_certificate_is_named_and_no_secret_is_shown() {
     let mut setup = Setup::default();
     tls(&mut setup, "server", ["server.p12", "trust.p12"]);
     tls(&mut setup, "client", ["client.jks", "trust.jks"]);
     tls(&mut setup, "wary", ["client.jks", "other-ca.pem"]);
-    let server = setup.service("server").unwrap();
-    let config =
-        Arc::new(server.get::<SslContext>().unwrap().server(ClientCertificates::Required).unwrap());
-    let (listener, (sender, logins)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
-    let address = listener.local_addr().unwrap().to_string();
-    std::thread::spawn(move || {
-        for socket in listener.incoming() {
-            let connection = rustls::ServerConnection::new(config.clone()).unwrap();
-            let (mut stream, sender) =
-                (rustls::StreamOwned::new(connection, socket.unwrap()), sender.clone());
-            std::thread::spawn(move || refuse(&mut stream, &sender));
-        }
-    });
+    tls(&mut setup, "misnamed", ["misnamed.pem"; 2]);
+    let (sender, logins) = mpsc::channel();
+    let [address, misnamed] = ["server", "misnamed"].map(|it| serve(&setup, it, sender.clone()));
+    // The other broker is down.
+    let servers = format!("{address},127.0.0.1:{}", Server::free_port());
     let login = |context| {
         [
-            ("bootstrap.servers", &*address),
+            ("bootstrap.servers", if context == "misnamed" { &*misnamed } else { &servers }),
             ("security.protocol", "SASL_SSL"),
             ("sasl.mechanism", "PLAIN"),
             ("sasl.username", "me"),
@@ -99,9 +109,11 @@ fn a_refused_login_or_certificate_is_named_and_no_secret_is_shown() {
     };
     let hasty = [("topic", "t"), ("max.block.ms", "500 millis"), ("ack.wait.time", "500 millis")];
 
-    let wary = start(&setup, "PublishKafka_2_6", &[&login("wary"), &hasty]).unwrap();
-    wary.enqueue(&[], b"a");
-    trigger_until(&wary, || has_logged(&wary, "certificate verify failed"));
+    for context in ["wary", "misnamed"] {
+        let wary = start(&setup, "PublishKafka_2_6", &[&login(context), &hasty]).unwrap();
+        wary.enqueue(&[], b"a");
+        trigger_until(&wary, || has_logged(&wary, "certificate verify failed"));
+    }
     assert!(logins.try_recv().is_err());
 
     let publish = start(&setup, "PublishKafka_2_6", &[&login("client"), &hasty]).unwrap();

@@ -1,6 +1,9 @@
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::types::RDKafkaApiKey::Fetch;
+use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use stoplog_testing::Output;
 
@@ -28,7 +31,7 @@ impl Cluster {
             .offset()
         {
             Offset::Offset(offset) => offset,
-            _ => 0,
+            _ => -1,
         }
     }
 }
@@ -57,7 +60,7 @@ fn offsets_are_committed_only_once_the_flowfiles_are_durable() {
         ("Header Name Pattern", "x-.*"),
         ("Header Name Prefix", "h."),
         ("Topic Format", "pattern"),
-        ("Topics", "t|u\\d"),
+        ("Topics", "[\\w\\-]|u\\d"),
     ];
     let mut consume = cluster.consumer(&more);
     let names = [
@@ -67,11 +70,12 @@ fn offsets_are_committed_only_once_the_flowfiles_are_durable() {
         "kafka.key",
         "h.x-a",
         "h.other",
+        "kafka.header.count",
         "kafka.tombstone",
     ];
     let shown =
         Vec::from_iter(receive(&consume, 2).iter().map(|it| it.values(&names) + &it.text()));
-    assert_eq!(shown, ["t 0 0 k é - -first", "t 0 1 k é - true"]);
+    assert_eq!(shown, ["t 0 0 k é - 2 -first", "t 0 1 k é - 2 true"]);
     trigger_until(&consume, || cluster.committed() == 2);
 
     cluster.write(&[], "third\n");
@@ -113,7 +117,7 @@ fn messages_come_again_after_a_failed_commit_and_after_a_broker_restart() {
         all.last().unwrap().text() == "599"
     });
     // Some may come twice, if the member lost its place in the group.
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     all.retain(|it| seen.insert(it.content.clone()));
     assert_eq!(texts(&all), lines(0..600));
 }
@@ -137,22 +141,94 @@ fn under_back_pressure_it_stays_in_the_group_and_skips_nothing() {
 }
 
 #[test]
-fn a_message_over_the_nodes_limit_is_named_and_not_skipped() {
-    let mut cluster = Cluster::new(1);
+fn a_message_over_the_nodes_limit_is_named_and_holds_up_only_its_partition() {
+    let mut cluster = Cluster::new(2);
     cluster.setup.limits = cluster.setup.limits.at_most(2000, "stoplog.flowfile.max.size");
-    cluster.write(&[], format!("a\nb\n{}\nc\n", "x".repeat(3000)));
-    let (mut consume, mut errors, start) = (cluster.consumer(&[]), Vec::new(), Instant::now());
-    while errors.len() < 4 {
-        assert!(start.elapsed().as_secs() < 120);
-        errors.extend(consume.trigger().err().map(|it| it.to_string()));
-    }
-    assert!(errors[3].starts_with("the message at offset 2 of t [0] stays in Kafka"), "{errors:?}");
-    assert!(errors[3].contains("over the limit of 2000 bytes"));
+    cluster.write(&["-p", "0"], format!("a\nb\n{}\nc\n", "x".repeat(3000)));
+    let mut consume = cluster.consumer(&[]);
+    trigger_until(&consume, || has_logged(&consume, "offset 2 of t [0] stays in Kafka"));
+    assert!(has_logged(&consume, "over the limit of 2000 bytes"));
+    cluster.write(&["-p", "1"], lines(0..100));
+    assert_eq!(texts(&receive(&consume, 102)), format!("a\nb\n{}", lines(0..100)));
     consume.stop();
-    assert_eq!(
-        (consume.take_texts("success"), cluster.committed()),
-        (vec!["a".into(), "b".into()], 2)
-    );
+    assert_eq!(cluster.committed(), 2);
+}
+
+#[test]
+fn a_new_group_misses_nothing_that_comes_while_it_is_stopped() {
+    let cluster = Cluster::new(1);
+    cluster.write(&[], "old\n");
+    let mut consume = cluster.consumer(&[("auto.offset.reset", "latest")]);
+    trigger_until(&consume, || cluster.committed() == 1);
+    consume.stop();
+    cluster.write(&[], "new\n");
+    consume.restart().unwrap();
+    assert_eq!(texts(&receive(&consume, 1)), "new\n");
+}
+
+#[test]
+fn an_offset_that_is_gone_is_reported() {
+    let cluster = Cluster::new(1);
+    cluster.write(&[], "a\n");
+    let consume = cluster.consumer(&[]);
+    receive(&consume, 1);
+    cluster.mock.request_errors(Fetch, &[RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE]);
+    trigger_until(&consume, || has_logged(&consume, "may have been missed: t [0]: offset reset"));
+}
+
+#[test]
+fn damaged_messages_are_not_skipped() {
+    let cluster = Cluster::new(1);
+    cluster.write(&[], "a\n");
+    // Produce in version 3, of a batch with one record and zeros for its checksum.
+    let batch = [&[0; 11][..], &[57, 0, 0, 0, 0, 2], &[0; 26], &[255; 14], &[0, 0, 0, 1]].concat();
+    let request = [
+        &b"\0\0\0\x03\0\0\0\x01\0\0\xff\xff\0\x01\0\0\x10\0"[..],
+        b"\0\0\0\x01\0\x01t\0\0\0\x01\0\0\0\0\0\0\0\x45",
+        &batch,
+        b"\x0e\0\0\0\x01\x02b\0",
+    ]
+    .concat();
+    let mut broker = std::net::TcpStream::connect(&cluster.servers).unwrap();
+    broker.write_all(&[&(request.len() as u32).to_be_bytes()[..], &request].concat()).unwrap();
+    broker.peek(&mut [0]).unwrap();
+    cluster.write(&[], "c\n");
+    let mut consume = cluster.consumer(&[]);
+    trigger_until(&consume, || has_logged(&consume, "stay in Kafka: MessageSet at offset 1"));
+    consume.stop();
+    assert_eq!((consume.take_texts("success"), cluster.committed()), (vec!["a".into()], 1));
+}
+
+#[test]
+fn a_stop_does_not_wait_for_a_broker_that_hangs() {
+    let mut cluster = Cluster::new(1);
+    cluster.serve(&[("session.timeout.ms", "300000")]);
+    cluster.write(&[], "a\n");
+    let mut consume = cluster.consumer(&[]);
+    receive(&consume, 1);
+    cluster.mock.broker_round_trip_time(1, Duration::from_secs(300)).unwrap();
+    let began = Instant::now();
+    consume.stop();
+    assert!(began.elapsed() < Duration::from_secs(30));
+}
+
+#[test]
+fn two_members_miss_nothing_when_one_comes_and_goes() {
+    let mut cluster = Cluster::new(2);
+    cluster.serve(&[("max.poll.records", "10")]);
+    (0..2).for_each(|at| cluster.write(&["-p", &at.to_string()], lines(at * 300..at * 300 + 300)));
+    let (first, mut second) = (cluster.consumer(&[]), cluster.consumer(&[]));
+    let mut all = receive(&first, 1);
+    // The keeper has to hand a partition over.
+    first.set(|it| it.back_pressure = Some("the connection is full".into()));
+    all.extend(receive(&second, 1));
+    second.stop();
+    first.set(|it| it.back_pressure = None);
+    let mut seen = HashSet::<String>::from_iter(all.iter().map(|it| it.text().into()));
+    trigger_until(&first, || {
+        seen.extend(first.take_texts("success"));
+        seen.len() == 600
+    });
 }
 
 #[test]
@@ -183,7 +259,7 @@ fn messages_share_flowfiles_by_demarcator_or_as_records() {
     let consume = start(&cluster.setup, "ConsumeKafkaRecord_2_6", &[&own, &more]).unwrap();
     assert_eq!(
         show(receive(&consume, 4)),
-        [r#"- 0 1 2 {"a":1}{"a":2}"#, r#"- 3 3 1 {"b":true}"#, r#"- 4 4 1 {"a":4}"#]
+        [r#"- 0 1 2 {"a":1}{"a":2}"#, r#"k 3 3 1 {"b":true}"#, r#"j 4 4 1 {"a":4}"#]
     );
     assert_eq!(show(consume.take("parse.failure")), [r#"j 2 - - {"a":3} {"#]);
 }

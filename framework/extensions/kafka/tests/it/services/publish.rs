@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use rdkafka::types::RDKafkaApiKey::{EndTxn, Produce};
 use rdkafka::types::RDKafkaRespErr::*;
 use stoplog_api::Transit;
@@ -50,8 +52,11 @@ fn content_is_split_at_its_demarcator_or_into_records() {
     publish.enqueue(&[], br#"[{"id": 1, "a": 1.50}, {"id": null, "a": 2}]"#);
     publish.process(&[], "{").take_one("failure");
     assert_eq!(publish.take_one("success").values(&["msg.count"]), "2");
+    // Without a key field, this form gives records no key.
+    let publish = start(&cluster.setup, "PublishKafkaRecord_2_6", &[&own, &more[..2]]).unwrap();
+    publish.process(&[("kafka.key", "k")], r#"{"id": 3}"#).take_one("success");
     let pieces = lines(0..40_000).replace('\n', " K;") + "end K;";
-    let records = r#"{"id":1,"a":1.50} 1;{"id":null,"a":2} NULL;"#;
+    let records = r#"{"id":1,"a":1.50} 1;{"id":null,"a":2} NULL;{"id":3} NULL;"#;
     assert!(cluster.read("%s %k;").replace('\n', "") == pieces + records);
 }
 
@@ -155,23 +160,57 @@ fn nothing_leaves_before_its_transaction_is_committed() {
 
 #[test]
 fn a_broker_that_restarts_mid_transfer_gets_everything_in_order() {
+    for more in [&[][..], &[PLAINLY]] {
+        let mut cluster = Cluster::new(1);
+        cluster.serve(&[("ack.wait.time", "500 millis"), ("max.block.ms", "500 millis")]);
+        let publish = cluster.publisher(more);
+        publish.set(|it| it.full_at = 100);
+        (0..1000).for_each(|number| publish.enqueue(&[], number.to_string().as_bytes()));
+        trigger_until(&publish, || publish.queued() <= 700);
+        cluster.mock.broker_down(1).unwrap();
+        let queued = publish.queued();
+        publish.trigger().unwrap();
+        assert!(publish.queued() == queued && has_logged(&publish, "publish to PLAINTEXT://"));
+        cluster.mock.broker_up(1).unwrap();
+        trigger_until(&publish, || publish.queued() == 0);
+        assert_eq!(publish.take("success").len(), 1000);
+        // On a slow machine a message may time out and arrive all the same.
+        let (all, mut seen) = (cluster.read("%s\n"), std::collections::HashSet::new());
+        assert_eq!(
+            all.split_inclusive('\n').filter(|it| seen.insert(*it)).collect::<String>(),
+            lines(0..1000)
+        );
+    }
+}
+
+#[test]
+fn a_flowfile_may_take_longer_than_the_wait_for_one_acknowledgement() {
+    let mut cluster = Cluster::new(1);
+    let one_by_one = [("batch.num.messages", "1"), ("max.in.flight", "1")];
+    cluster.serve(
+        &[&one_by_one[..], &[("ack.wait.time", "1 sec"), ("max.block.ms", "1 sec")]].concat(),
+    );
+    cluster.mock.broker_round_trip_time(1, Duration::from_millis(100)).unwrap();
+    let publish = cluster.publisher(&[("Message Demarcator", "\n")]);
+    publish.enqueue(&[], lines(0..40).as_bytes());
+    trigger_until(&publish, || publish.queued() == 0);
+    publish.take_one("success");
+}
+
+#[test]
+fn headers_count_towards_what_waits_in_the_client() {
     let mut cluster = Cluster::new(1);
     cluster.serve(&[("ack.wait.time", "500 millis"), ("max.block.ms", "500 millis")]);
-    let publish = cluster.publisher(&[PLAINLY]);
-    publish.set(|it| it.full_at = 100);
-    (0..1000).for_each(|number| publish.enqueue(&[], number.to_string().as_bytes()));
-    trigger_until(&publish, || publish.queued() <= 700);
     cluster.mock.broker_down(1).unwrap();
-    let queued = publish.queued();
+    let publish = cluster.publisher(&[
+        PLAINLY,
+        ("FlowFile Attribute Header Pattern", "big"),
+        ("Message Demarcator", "\n"),
+    ]);
+    // It would take a gigabyte to queue them all.
+    publish.enqueue(&[("big", &"x".repeat(500_000))], lines(0..2000).as_bytes());
     publish.trigger().unwrap();
-    assert!(publish.queued() == queued && has_logged(&publish, "cannot publish to PLAINTEXT://"));
-    cluster.mock.broker_up(1).unwrap();
-    trigger_until(&publish, || publish.queued() == 0);
-    assert_eq!(publish.take("success").len(), 1000);
-    // On a slow machine a message may time out and arrive all the same.
-    let (all, mut seen) = (cluster.read("%s\n"), std::collections::HashSet::new());
-    assert_eq!(
-        all.split_inclusive('\n').filter(|it| seen.insert(*it)).collect::<String>(),
-        lines(0..1000)
-    );
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
+    assert!(peak.parse::<u64>().unwrap() < 500_000 && publish.queued() == 1, "{peak} kB");
 }
