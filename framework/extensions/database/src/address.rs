@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::tz::TimeZone;
+use jiff::tz::{Offset, TimeZone};
 use percent_encoding::percent_decode_str;
 use stoplog_record::Quoted;
 
@@ -10,13 +10,22 @@ use crate::sql::Dialect;
 
 /// Parameters that tune a Java driver and change no result, in lower case.
 const WITHOUT_EFFECT: &[&str] = &[
+    "allowmultiqueries",
     "allowpublickeyretrieval",
+    "assumeminserverversion",
     "autoreconnect",
     "binarytransfer",
     "cacheprepstmts",
     "characterencoding",
+    "charactersetresults",
     "defaultfetchsize",
     "defaultrowfetchsize",
+    "enabledtlsprotocols",
+    "failoverreadonly",
+    "loggerlevel",
+    "maxreconnects",
+    "nullcatalogmeanscurrent",
+    "permitmysqlscheme",
     "preparethreshold",
     "prepstmtcachesize",
     "prepstmtcachesqllimit",
@@ -25,6 +34,7 @@ const WITHOUT_EFFECT: &[&str] = &[
     "sockettimeout",
     "stringtype",
     "tcpkeepalive",
+    "useaffectedrows",
     "usebulkstmts",
     "usecursorfetch",
     "usejdbccomplianttimezoneshift",
@@ -60,6 +70,10 @@ pub(crate) struct Address {
     pub(crate) needs_primary: bool,
     /// PostgreSQL's session variables, or SQLite's pragmas.
     pub(crate) settings: Vec<(&'static str, String)>,
+    /// PostgreSQL's command-line options for the session.
+    pub(crate) options: Option<String>,
+    /// Whether MySQL's `0000-00-00` is read as null.
+    pub(crate) zero_dates_are_null: bool,
     /// The URL without its parameters, for messages and provenance.
     pub(crate) shown: String,
     mode: Option<Tls>,
@@ -86,6 +100,19 @@ fn host(text: &str, default_port: u16) -> Result<(String, u16), String> {
     Ok((if name.is_empty() { "localhost" } else { name }.to_owned(), port))
 }
 
+/// A zone's name, or an offset as Java takes it, such as `GMT+8` or `-03:30`.
+fn zone(text: &str) -> Option<TimeZone> {
+    let offset = text.trim_start_matches("GMT").trim_start_matches("UTC");
+    if !offset.starts_with(['+', '-']) {
+        return TimeZone::get(text).ok();
+    }
+    let (hours, minutes) = offset[1..].split_once(':').unwrap_or((&offset[1..], "0"));
+    let count = |digits: &str| digits.parse::<u8>().ok().map(i32::from);
+    let seconds = count(hours)? * 3600 + count(minutes)? * 60;
+    let offset = Offset::from_seconds(if offset.starts_with('-') { -seconds } else { seconds });
+    offset.ok().map(TimeZone::fixed)
+}
+
 impl Address {
     pub(crate) fn parse(url: &str) -> Result<Self, String> {
         let (shown, parameters) = url.trim().split_once('?').unwrap_or((url.trim(), ""));
@@ -102,7 +129,7 @@ impl Address {
         };
         let (hosts, database) = match (dialect, rest.strip_prefix("//")) {
             (Dialect::Sqlite, _) => (Vec::new(), rest.trim_start_matches("file:").to_owned()),
-            (_, Some(rest)) if rest.contains(['@', ';']) => {
+            _ if rest.contains(['@', ';', '&', '=']) => {
                 return Err("give the user, the password and other parameters after a ?".into());
             }
             (_, Some(rest)) => {
@@ -127,6 +154,8 @@ impl Address {
             zone: TimeZone::system(),
             needs_primary: false,
             settings: Vec::new(),
+            options: None,
+            zero_dates_are_null: false,
             shown: shown.to_owned(),
             mode: None,
             use_tls: None,
@@ -134,7 +163,10 @@ impl Address {
             verify: None,
         };
         for parameter in parameters.split('&').filter(|it| !it.is_empty()) {
-            let (name, value) = parameter.split_once('=').unwrap_or((parameter, "true"));
+            // A word alone is more likely the end of a password than a name that may be shown.
+            let (name, value) = (parameter.split_once('='))
+                .or((parameter == "ssl").then_some(("ssl", "true")))
+                .ok_or("a parameter has no =; write an & in a value as %26")?;
             this.set(name, decode(value)?)?;
         }
         Ok(this)
@@ -151,8 +183,8 @@ impl Address {
             (_, "password") => self.password = Some(value),
             (_, "servertimezone" | "connectiontimezone") if word == "local" => {}
             (_, "servertimezone" | "connectiontimezone") => {
-                let zone = TimeZone::get(&value);
-                self.zone = zone.map_err(|_| wrong("a zone such as UTC or Europe/Berlin"))?;
+                self.zone =
+                    zone(&value).ok_or_else(|| wrong("a zone such as UTC or Europe/Berlin"))?;
             }
             (Postgres | MySql, "sslmode") => {
                 self.mode = Some(match &*word {
@@ -163,7 +195,11 @@ impl Address {
                     _ => return Err(wrong("disable, prefer, require or verify-full")),
                 });
             }
-            (Postgres, "ssl") => (self.use_tls, self.verify) = (Some(truth()?), Some(true)),
+            // For its JDBC driver, false is the same as saying nothing.
+            (Postgres, "ssl") => self.use_tls = truth()?.then_some(true),
+            (Postgres, "sslfactory") if value == "org.postgresql.ssl.NonValidatingFactory" => {
+                self.verify = Some(false);
+            }
             (MySql, "usessl") => self.use_tls = Some(truth()?),
             (MySql, "requiressl") => self.require_tls = truth()?,
             (MySql, "verifyservercertificate") => self.verify = Some(truth()?),
@@ -182,6 +218,13 @@ impl Address {
                 "primary" | "master" | "any" => self.needs_primary = word != "any",
                 _ => return Err(wrong("primary or any")),
             },
+            (MySql, "zerodatetimebehavior") => match &*word.replace('-', "") {
+                "converttonull" => self.zero_dates_are_null = true,
+                _ => return Err(wrong("CONVERT_TO_NULL")),
+            },
+            // That is what happens anyway.
+            (MySql, "tinyint1isbit") if word == "false" => {}
+            (Postgres, "options") => self.options = Some(value),
             (Postgres, "currentschema") => self.settings.push(("search_path", value)),
             (Postgres, "applicationname") => self.settings.push(("application_name", value)),
             (Sqlite, "foreign_keys") => self.settings.push(("foreign_keys", value)),
@@ -195,8 +238,10 @@ impl Address {
 
     pub(crate) fn tls(&self) -> Tls {
         // Only Connector/J takes useSSL to mean that any certificate will do.
-        let verifies_by_default = self.shown.starts_with("jdbc:mariadb:");
-        self.mode.unwrap_or(match (self.use_tls, self.verify) {
+        let verifies_by_default = !self.shown.starts_with("jdbc:mysql:");
+        // Whoever names certificates to trust does not mean any other to pass.
+        let verify = self.verify.or(self.root_certificates.is_some().then_some(true));
+        self.mode.unwrap_or(match (self.use_tls, verify) {
             (Some(false), _) => Tls::Off,
             (_, Some(true)) => Tls::Verified,
             (Some(true), None) if verifies_by_default => Tls::Verified,

@@ -65,6 +65,10 @@ impl Error {
         matches!(self, Self::Refused(it) if it.state.as_deref() == Some(state))
     }
 
+    pub(crate) fn is_permanent(&self) -> bool {
+        matches!(self, Self::Refused(it) if it.fault == Fault::Permanent)
+    }
+
     /// Puts a place, such as `line 3`, before the cause.
     pub(crate) fn at(mut self, place: impl Display) -> Self {
         if let Self::Refused(refusal) = &mut self {

@@ -49,7 +49,7 @@ const MOST: Property =
         .expressions()
         .formerly(&["hikaricp-max-total-conns"]);
 const VALIDATION: Property =
-    template("Validation Query", "Tries an idle connection before it is used, in place of a ping.")
+    template("Validation Query", "Tries an idle connection before it is used, after a ping.")
         .formerly(&["Validation-query", "hikaricp-validation-query"]);
 const MOST_IDLE: Property =
     with_default("Maximum Idle Connections", COUNT, "8", "The most that are kept unused, or -1.")
@@ -212,22 +212,18 @@ impl Shared {
             idle.pop()
         };
         while let Some(Idle { mut connection, opened, since }) = next() {
-            let is_recent = since.elapsed() < TRUSTED_FOR;
+            let is_doubted = since.elapsed() >= TRUSTED_FOR;
+            let validation = self.validation.as_ref().filter(|_| is_doubted);
             if connection.is_usable()
-                && (is_recent || self.validate(&mut *connection).is_ok())
-                && connection.set_timeouts(timeouts).is_ok()
+                && connection.set_timeouts(timeouts, is_doubted).is_ok()
+                && validation.is_none_or(|sql| connection.execute(sql, &[]).is_ok())
             {
                 return Ok((connection, opened));
             }
         }
         let mut connection = driver::connect(&self.address)?;
-        connection.set_timeouts(timeouts)?;
+        connection.set_timeouts(timeouts, false)?;
         Ok((connection, Instant::now()))
-    }
-
-    fn validate(&self, connection: &mut dyn Connection) -> Result<()> {
-        connection.set_timeouts(Timeouts::of(self.address.connect_timeout))?;
-        connection.execute(self.validation.as_deref().unwrap_or("SELECT 1"), &[])
     }
 }
 

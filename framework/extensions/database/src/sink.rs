@@ -1,5 +1,5 @@
 //! What PutDatabaseRecord and PutSQL share: FlowFiles go into one transaction together, and only
-//! one that fails alone goes to `failure`.
+//! one that fails alone goes to `retry` or `failure`.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -45,6 +45,9 @@ pub(crate) struct Sink {
     /// How many FlowFiles the next transaction may have. Halving it finds the one that fails.
     sharing: AtomicUsize,
     most: usize,
+    /// How many FlowFiles are yet to go alone, as a transaction that they shared had to wait or was
+    /// lost. Halving would wait again at each step.
+    suspects: AtomicUsize,
 }
 
 /// The start of an error's message, without secrets.
@@ -52,6 +55,13 @@ pub(crate) fn message(context: &Context, refusal: &Refusal) -> String {
     let mut message = context.redact(&refusal.message);
     message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
     message
+}
+
+pub(crate) fn put_back(
+    session: &mut dyn ProcessSession,
+    batch: Vec<FlowFile>,
+) -> Result<(), ProcessError> {
+    batch.into_iter().try_for_each(|flowfile| session.put_back(flowfile))
 }
 
 impl Sink {
@@ -68,12 +78,13 @@ impl Sink {
             attributes,
             sharing: AtomicUsize::new(most),
             most,
+            suspects: AtomicUsize::new(0),
         })
     }
 
     /// How many FlowFiles to take.
     pub(crate) fn sharing(&self) -> usize {
-        self.sharing.load(Relaxed)
+        if self.suspects.load(Relaxed) > 0 { 1 } else { self.sharing.load(Relaxed) }
     }
 
     /// Routes the FlowFiles of a transaction. Unless they `belong_together`, each has its own fate.
@@ -83,19 +94,31 @@ impl Sink {
         (batch, belong_together): (Vec<FlowFile>, bool),
         outcome: Result<()>,
     ) -> Result<(), ProcessError> {
+        _ = self.suspects.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
         let refusal = match outcome {
             Ok(()) => return self.succeed(session, batch),
             Err(Error::Node(error)) => return Err(*error),
             Err(Error::Refused(refusal)) => refusal,
         };
-        let is_divisible = batch.len() > 1 && !belong_together;
-        if is_divisible && matches!(refusal.fault, Fault::Permanent | Fault::Slow) {
-            self.sharing.store(batch.len() / 2, Relaxed);
-            if refusal.fault == Fault::Permanent {
-                return batch.into_iter().try_for_each(|flowfile| session.put_back(flowfile));
+        match refusal.fault {
+            _ if batch.len() == 1 || belong_together => return self.fail(session, batch, &refusal),
+            Fault::Irreversible => return self.fail(session, batch, &refusal),
+            Fault::Permanent => self.sharing.store(batch.len() / 2, Relaxed),
+            Fault::Transient | Fault::Slow | Fault::Unreachable => {
+                self.suspects.store(batch.len(), Relaxed);
+                self.log(&batch, "will be tried alone", &message(&self.context, &refusal));
             }
         }
-        self.fail(session, batch, &refusal)
+        put_back(session, batch)
+    }
+
+    fn log(&self, batch: &[FlowFile], fate: &str, message: &str) {
+        let others = match batch.len() {
+            0 | 1 => String::new(),
+            count => format!(", like {} more", count - 1),
+        };
+        let (uuid, cause) = (batch.first().map_or("", uuid), Escaped(message));
+        self.context.log(LogLevel::Error, &format_args!("FlowFile {uuid} {fate}{others}: {cause}"));
     }
 
     fn succeed(
@@ -103,7 +126,7 @@ impl Sink {
         session: &mut dyn ProcessSession,
         batch: Vec<FlowFile>,
     ) -> Result<(), ProcessError> {
-        self.sharing.store(self.sharing().saturating_mul(2).min(self.most), Relaxed);
+        self.sharing.store(self.sharing.load(Relaxed).saturating_mul(2).min(self.most), Relaxed);
         for mut flowfile in batch {
             if flowfile.attribute(self.attributes[0]).is_some() {
                 let names = self.attributes.iter().chain([&REASON_ATTRIBUTE]);
@@ -124,25 +147,16 @@ impl Sink {
     ) -> Result<(), ProcessError> {
         let (message, code) =
             (message(&self.context, refusal), refusal.code.map(|it| it.to_string()));
-        let log = |fate: &str| {
-            let others = match batch.len() {
-                0 | 1 => String::new(),
-                count => format!(", with {} more", count - 1),
-            };
-            let (uuid, cause) = (batch.first().map_or("", uuid), Escaped(&message));
-            self.context
-                .log(LogLevel::Error, &format_args!("FlowFile {uuid} {fate}{others}: {cause}"));
-        };
         if self.keeps_failures || refusal.fault == Fault::Unreachable {
             self.context.yield_now();
         }
         if self.keeps_failures {
-            log("stays in its queue");
-            return batch.into_iter().try_for_each(|flowfile| session.put_back(flowfile));
+            self.log(&batch, "stays in its queue", &message);
+            return put_back(session, batch);
         }
         let is_hopeless = matches!(refusal.fault, Fault::Permanent | Fault::Irreversible);
         if !is_hopeless {
-            log("goes to retry");
+            self.log(&batch, "goes to retry", &message);
         }
         let values = [Some(&*message), refusal.state.as_deref(), code.as_deref()];
         let changes = Vec::from_iter(self.attributes.iter().copied().zip(values));

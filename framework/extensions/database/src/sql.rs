@@ -79,6 +79,15 @@ pub(crate) fn only_changes_rows(sql: &str) -> bool {
         && !bare(sql).contains(';')
 }
 
+/// Whether it may delete rows, or mark them as read.
+pub(crate) fn may_consume(sql: &str) -> bool {
+    only_changes_rows(sql) || begins_with(sql, &["TRUNCATE", "CALL"])
+}
+
+pub(crate) fn has_word(sql: &str, word: &str) -> bool {
+    sql.split(|c| !is_in_word(c)).any(|it| it.eq_ignore_ascii_case(word))
+}
+
 fn is_in_word(c: char) -> bool {
     c.is_alphanumeric() || matches!(c, '_' | '$')
 }

@@ -65,8 +65,8 @@ pub(crate) trait Connection: Send {
     /// False if it is known to be of no more use, without asking the server.
     fn is_usable(&self) -> bool;
 
-    /// Only outside a transaction.
-    fn set_timeouts(&mut self, timeouts: Timeouts) -> Result<()>;
+    /// Only outside a transaction. With `ping`, the server must answer even if they are unchanged.
+    fn set_timeouts(&mut self, timeouts: Timeouts, ping: bool) -> Result<()>;
 
     /// Begins a piece of work, which [`commit`](Self::commit) or a rollback ends.
     fn begin(&mut self, auto_commit: bool) -> Result<()>;
@@ -84,6 +84,12 @@ pub(crate) trait Connection: Send {
     fn change(&mut self, change: &Change, values: &[Value], singly: bool) -> Result<()>;
 
     fn execute(&mut self, sql: &str, arguments: &[Argument]) -> Result<()>;
+
+    /// Like [`execute`](Self::execute), for a statement that only changes rows. An error may come
+    /// only from a later call.
+    fn queue(&mut self, sql: &str, arguments: &[Argument]) -> Result<()> {
+        self.execute(sql, arguments)
+    }
 
     /// Runs an INSERT, and gives the key that the database made for its row.
     fn insert(&mut self, sql: &str, arguments: &[Argument]) -> Result<Option<String>>;

@@ -1,7 +1,7 @@
 //! MySQL and MariaDB. Inserts bind many rows to one statement.
 
-use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
 use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, OptsBuilder, Params, ServerError, SslOpts, Value as Sql};
@@ -15,7 +15,7 @@ use crate::arguments::Argument;
 use crate::error::{Error, Fault, Refusal, Result};
 use crate::sql::Dialect;
 use crate::table::{Change, Column, Kind, Table};
-use crate::time;
+use crate::{sql, time};
 
 const MOST_PARAMETERS: usize = u16::MAX as usize;
 /// The character set of bytes.
@@ -37,9 +37,13 @@ pub(super) struct MySql {
     connection: Conn,
     reactor: Reactor,
     zone: TimeZone,
-    /// The session's zone. Many servers know no zones by name, and in a fixed one no time is
+    /// The session's usual zone. Many servers know no zones by name, and in a fixed one no time is
     /// ambiguous.
     offset: Offset,
+    /// The server's name for the zone, if that has summer time and the server knows it.
+    seasonal_zone: Option<String>,
+    is_in_seasonal_zone: bool,
+    zero_dates_are_null: bool,
     is_mariadb: bool,
     timeouts: Option<Timeouts>,
 }
@@ -49,12 +53,18 @@ fn fault(error: &ServerError) -> Fault {
     match error.code {
         // Interrupted; past MariaDB's or MySQL's time for a statement.
         1317 | 1969 | 3024 => Fault::Slow,
-        // Too many connections, shutting down, aborted, killed, not ready, idle for too long.
-        1040 | 1047 | 1053 | 1152 | 1158..=1161 | 1203 | 1927 | 4031 => Fault::Unreachable,
+        // Too many connections, shutting down, aborted, killed, not ready.
+        1040 | 1047 | 1053 | 1152 | 1158..=1161 | 1203 | 1927 => Fault::Unreachable,
+        // Idle for too long. In MariaDB, this is the code for a missing trigger.
+        4031 if error.message.contains("inactivity") => Fault::Unreachable,
         // A lock or a deadlock, or a row or table that changed meanwhile.
         1020 | 1205 | 1206 | 1213 | 1412 | 1615 | 3572 => Fault::Transient,
+        // A conflict with another member of a cluster, found at the commit.
+        1180 | 3101 => Fault::Transient,
         // Out of disk or memory, or read-only.
         1021 | 1037 | 1041 | 1114 | 1792 | 1836 => Fault::Transient,
+        // Over a user's quota, or the server's number of prepared statements or transactions.
+        1226 | 1461 | 1637 => Fault::Transient,
         // Some option of the server forbids the statement.
         1290 if error.message.contains("read-only") => Fault::Transient,
         _ => Fault::Permanent,
@@ -136,7 +146,7 @@ fn kind_of(column: &mysql_async::Column) -> Kind {
     }
 }
 
-fn read(value: Sql, kind: &Kind, offset: Offset) -> Result<Value, String> {
+fn read(value: Sql, kind: &Kind, offset: Option<Offset>) -> Result<Value, String> {
     let fraction = |micros: u32| {
         format!(".{micros:06}").trim_end_matches('0').trim_end_matches('.').to_owned()
     };
@@ -156,7 +166,7 @@ fn read(value: Sql, kind: &Kind, offset: Offset) -> Result<Value, String> {
             if *kind != Kind::Date {
                 text += &format!(" {hour:02}:{minute:02}:{second:02}{}", fraction(micros));
             }
-            if matches!(kind, Kind::Instant(_)) {
+            if let (Kind::Instant(_), Some(offset)) = (kind, offset) {
                 text += &time::offset_text(offset);
             }
             Value::String(text.into())
@@ -167,6 +177,25 @@ fn read(value: Sql, kind: &Kind, offset: Offset) -> Result<Value, String> {
             Value::String(text.into())
         }
     })
+}
+
+/// The zone's name, or that of the server's own zone if its clocks agree throughout the year.
+async fn seasonal_zone(connection: &mut Conn, zone: &TimeZone) -> Result<Option<String>> {
+    let now = Timestamp::now();
+    let seasons = [0, 91, 182, 273].map(|days| now + SignedDuration::from_hours(24 * days));
+    if seasons.iter().all(|it| zone.to_offset(*it) == zone.to_offset(now)) {
+        return Ok(None);
+    }
+    let agreements = seasons.map(|it| {
+        let [utc, local] =
+            [&TimeZone::UTC, zone].map(|zone| zone.to_datetime(it).strftime("%F %T").to_string());
+        format!("CONVERT_TZ('{utc}', '+00:00', name) = '{local}'")
+    });
+    let sql = format!(
+        "SELECT name FROM (SELECT ? AS name UNION ALL SELECT 'SYSTEM') AS known WHERE {}",
+        agreements.join(" AND ")
+    );
+    Ok(connection.exec_first(sql, (zone.iana_name(),)).await?)
 }
 
 impl MySql {
@@ -189,7 +218,7 @@ impl MySql {
         let secure = plain.clone().ssl_opts((tls != Tls::Off).then_some(secure));
         let (mut reactor, zone) = (Reactor::new(address)?, address.zone.clone());
         let offset = zone.to_offset(Timestamp::now());
-        let (connection, version) = reactor.wait(async {
+        let (connection, version, seasonal_zone) = reactor.wait(async {
             let mut connection = match Conn::new(secure).await {
                 Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer))
                     if tls == Tls::Preferred =>
@@ -206,10 +235,31 @@ impl MySql {
             );
             connection.query_drop(session).await?;
             let version = connection.query_first::<String, _>("SELECT VERSION()").await?;
-            Ok::<_, Error>((connection, version))
+            let seasonal_zone = seasonal_zone(&mut connection, &zone).await?;
+            Ok::<_, Error>((connection, version, seasonal_zone))
         })?;
         let is_mariadb = version.is_some_and(|it| it.contains("MariaDB"));
-        Ok(Self { connection, reactor, zone, offset, is_mariadb, timeouts: None })
+        Ok(Self {
+            connection,
+            reactor,
+            zone,
+            offset,
+            seasonal_zone,
+            is_in_seasonal_zone: false,
+            zero_dates_are_null: address.zero_dates_are_null,
+            is_mariadb,
+            timeouts: None,
+        })
+    }
+
+    /// A time in the flow's SQL or its arguments has no offset, and may be of the other season.
+    fn follow_seasons(&mut self, follows: bool) -> Result<()> {
+        let name = self.seasonal_zone.as_ref().filter(|_| follows != self.is_in_seasonal_zone);
+        let Some(name) = name else { return Ok(()) };
+        let name = if follows { name.clone() } else { time::offset_text(self.offset) };
+        self.reactor.wait(self.connection.exec_drop("SET time_zone = ?", (name,)))?;
+        self.is_in_seasonal_zone = follows;
+        Ok(())
     }
 
     fn simple(&mut self, sql: &str) -> Result<()> {
@@ -227,7 +277,13 @@ impl MySql {
                 Value::Double(number) => Sql::Double(*number),
                 Value::Bytes(bytes) => Sql::Bytes(bytes.clone()),
                 Value::Timestamp(since) => {
-                    time::wall_text(self.offset.to_datetime(time::instant(*since))).as_str().into()
+                    let instant = time::instant(*since);
+                    let offset = if self.is_in_seasonal_zone {
+                        self.zone.to_offset(instant)
+                    } else {
+                        self.offset
+                    };
+                    time::wall_text(offset.to_datetime(instant)).as_str().into()
                 }
                 Value::String(text) => text.as_str().into(),
                 _ => Formats::default().text(value)?.as_str().into(),
@@ -243,8 +299,8 @@ impl Connection for MySql {
         is_in_season && !self.reactor.is_broken && !self.connection.is_disconnected()
     }
 
-    fn set_timeouts(&mut self, timeouts: Timeouts) -> Result<()> {
-        if self.timeouts.replace(timeouts) != Some(timeouts) {
+    fn set_timeouts(&mut self, timeouts: Timeouts, ping: bool) -> Result<()> {
+        if self.timeouts.replace(timeouts) != Some(timeouts) || ping {
             let lock = timeouts.lock.as_millis().div_ceil(1000);
             let statement = match (self.is_mariadb, timeouts.statement.as_millis().div_ceil(1000)) {
                 (true, seconds) => format!("max_statement_time = {seconds}"),
@@ -288,6 +344,7 @@ impl Connection for MySql {
     }
 
     fn change(&mut self, change: &Change, values: &[Value], _: bool) -> Result<()> {
+        self.follow_seasons(false)?;
         let width = change.columns.len();
         let rows = if change.inserts() { MOST_PARAMETERS / width } else { 1 };
         let mut sql = (0, String::new());
@@ -303,6 +360,11 @@ impl Connection for MySql {
 
     /// Prepared even without arguments, which keeps it to one statement, as in JDBC.
     fn execute(&mut self, sql: &str, arguments: &[Argument]) -> Result<()> {
+        // Instants would be written and read with the wrong offset from then on.
+        if sql::begins_with(sql, &["SET"]) && sql::has_word(sql, "time_zone") {
+            return Err(Error::invalid("set the URL's connectionTimeZone, and not time_zone"));
+        }
+        self.follow_seasons(true)?;
         let parameters = self.bind(arguments.iter().map(|it| &it.value))?;
         match self.reactor.wait(self.connection.exec_drop(sql, parameters)) {
             Err(Error::Refused(it)) if it.code == Some(UNPREPARABLE) && arguments.is_empty() => {
@@ -323,6 +385,9 @@ impl Connection for MySql {
         arguments: &[Argument],
         results: &mut dyn Results,
     ) -> Result<()> {
+        // The fixed offset tells the two halves of a repeated hour apart, so it stays if it can.
+        self.follow_seasons(!arguments.is_empty() || sql.contains(['\'', '"']))?;
+        let offset = (!self.is_in_seasonal_zone).then_some(self.offset);
         let parameters = self.bind(arguments.iter().map(|it| &it.value))?;
         let (patience, mut values) = (self.reactor.patience, Vec::new());
         let streamed = self.reactor.drive(async {
@@ -336,7 +401,11 @@ impl Connection for MySql {
                 while let Some(row) = within(patience, sets.next()).await? {
                     values.clear();
                     for (value, (name, kind)) in row.unwrap_raw().into_iter().zip(&columns) {
-                        let value = read(value.unwrap_or(Sql::NULL), kind, self.offset);
+                        let value = match value {
+                            Some(Sql::Date(0, 0, 0, ..)) if self.zero_dates_are_null => Sql::NULL,
+                            other => other.unwrap_or(Sql::NULL),
+                        };
+                        let value = read(value, kind, offset);
                         values.push(value.map_err(|it| format!("column {}: {it}", Quoted(name)))?);
                     }
                     results.row(&mut values)?;

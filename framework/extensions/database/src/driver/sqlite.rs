@@ -169,7 +169,7 @@ impl Connection for Sqlite {
         true
     }
 
-    fn set_timeouts(&mut self, timeouts: Timeouts) -> Result<()> {
+    fn set_timeouts(&mut self, timeouts: Timeouts, _: bool) -> Result<()> {
         self.timeouts = timeouts;
         Ok(self.connection.busy_timeout(timeouts.lock)?)
     }

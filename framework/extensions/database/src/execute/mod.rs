@@ -92,7 +92,15 @@ impl ExecuteSql {
         let arguments = arguments::collect(added.chain(attributes), address)?;
 
         let timeout = context.setting(&TIMEOUT).parse::<TimePeriod>(input)?;
-        let mode = (Timeouts::of(timeout.duration()), context.is(AUTO_COMMIT.name, "true"));
+        let statements =
+            |property| context.setting(property).text(input).map(|it| sql::statements(&it));
+        let (before, after) = (statements(&BEFORE)?, statements(&AFTER)?);
+        // The database must not let go of rows before they are safe here.
+        let consumes = after.iter().any(|it| sql::may_consume(it))
+            || sql::begins_with(&query, &["DELETE", "UPDATE", "WITH"])
+                && sql::has_word(&query, "RETURNING");
+        let auto_commit = context.is(AUTO_COMMIT.name, "true") && !consumes;
+        let mode = (Timeouts::of(timeout.duration()), auto_commit);
         let typing = Typing {
             zone: &address.zone,
             has_logical_types: context.is(LOGICAL.name, "true"),
@@ -104,21 +112,24 @@ impl ExecuteSql {
         };
         let sizes =
             (context.setting(&MOST_ROWS).parse(input)?, context.setting(&BATCH).parse(input)?);
-        let run = |connection: &mut dyn Connection, property| -> Result<()> {
-            let statements = sql::statements(&context.setting(property).text(input)?);
+        let run = |connection: &mut dyn Connection, statements: &[String], property: &str| {
             let done = statements.iter().try_for_each(|it| connection.execute(it, &[]));
-            done.map_err(|error| error.at(property.name))
+            done.map_err(|error| error.at(property))
         };
-        let mut output = Output::new(self, (session, input), typing, sizes);
+        let mut output = Output::new(self, (session, input), typing, sizes, consumes);
         let is_replaced = self.pool.run(mode, |connection| {
-            run(connection, &BEFORE)?;
+            run(connection, &before, BEFORE.name)?;
             connection.query(&query, &arguments, &mut output)?;
             let keeps_content = input.is_some() && context.is(NO_RESULT.name, "ORIGINAL");
             if !output.has_result() && !keeps_content {
                 output.begin(Vec::new())?;
             }
             output.end_set()?;
-            run(connection, &AFTER).map(|()| output.has_result())
+            run(connection, &after, AFTER.name)?;
+            if consumes {
+                output.make_safe().map_err(|error| Error::Node(Box::new(error)))?;
+            }
+            Ok(output.has_result())
         })?;
         output.pass_on().map_err(|error| Error::Node(Box::new(error)))?;
         Ok(is_replaced)

@@ -35,9 +35,12 @@ pub(super) struct Output<'a> {
     input: Option<&'a FlowFile>,
     typing: Typing<'a>,
     most_rows: u64,
-    /// The session of the parts that are passed on early, and how many make a commit. The input
-    /// stays in its own, so that a crash runs the query again.
-    early: Option<(Box<dyn ProcessSession>, usize)>,
+    /// The session of the parts that are passed on before the database commits. The input stays in
+    /// its own, so that a crash runs the query again.
+    early: Option<Box<dyn ProcessSession>>,
+    /// How many parts make a commit, if they do not wait for the last.
+    batch_size: Option<usize>,
+    has_rows: bool,
     identifier: String,
     record: Record,
     schema: Arc<Schema>,
@@ -57,7 +60,9 @@ impl<'a> Output<'a> {
         (session, input): (&'a mut dyn ProcessSession, Option<&'a FlowFile>),
         typing: Typing<'a>,
         (most_rows, batch_size): (u64, usize),
+        consumes: bool,
     ) -> Self {
+        let batch_size = (batch_size > 0 && most_rows > 0).then(|| batch_size.min(MOST_PARTS));
         let (schema, now) = (Arc::<Schema>::default(), Instant::now());
         Self {
             processor,
@@ -65,8 +70,9 @@ impl<'a> Output<'a> {
             input,
             typing,
             most_rows,
-            early: (batch_size > 0 && most_rows > 0)
-                .then(|| (processor.context.new_session(), batch_size.min(MOST_PARTS))),
+            early: (consumes || batch_size.is_some()).then(|| processor.context.new_session()),
+            batch_size,
+            has_rows: false,
             identifier: new_identifier(),
             record: Record::new(schema.clone()),
             schema,
@@ -87,7 +93,7 @@ impl<'a> Output<'a> {
         self.execution_time.get_or_insert_with(|| self.started.elapsed());
         self.part_started = Instant::now();
         let content = match &mut self.early {
-            Some((session, _)) => session.new_content()?,
+            Some(session) => session.new_content()?,
             None => self.session.new_content()?,
         };
         let blank = || FlowFile::from(FlowFileRecord::default());
@@ -100,9 +106,10 @@ impl<'a> Output<'a> {
         let set = self.counts.len() - 1;
         let (index, fetch_time) = (self.counts[set], self.part_started.elapsed());
         self.counts[set] += 1;
+        self.has_rows |= written.count > 0;
         self.parts.push(Part { content: sink.finish()?, written, set, index, fetch_time });
-        match &self.early {
-            Some((_, size)) if self.parts.len() >= *size => Ok(self.pass_on()?),
+        match self.batch_size {
+            Some(size) if self.parts.len() >= size => Ok(self.pass_on()?),
             None if self.parts.len() > MOST_PARTS => {
                 Err(format!("the result has over {MOST_PARTS} FlowFiles; set '{}'", BATCH.name)
                     .into())
@@ -122,10 +129,27 @@ impl<'a> Output<'a> {
         }
     }
 
+    /// Passes on the rows, if there are any, and waits until they would survive a power cut.
+    pub(super) fn make_safe(&mut self) -> Result<(), ProcessError> {
+        if !self.has_rows {
+            return Ok(());
+        }
+        self.transfer()?;
+        self.early.as_mut().map_or(Ok(()), |early| early.commit_durably())
+    }
+
     /// Sends the finished parts to `success`.
     pub(super) fn pass_on(&mut self) -> Result<(), ProcessError> {
+        if self.parts.is_empty() {
+            return Ok(());
+        }
+        self.transfer()?;
+        self.early.as_mut().map_or(Ok(()), |early| early.commit())
+    }
+
+    fn transfer(&mut self) -> Result<(), ProcessError> {
         let is_early = self.early.is_some();
-        let session = self.early.as_mut().map_or(&mut *self.session, |(early, _)| &mut **early);
+        let session = self.early.as_mut().map_or(&mut *self.session, |early| &mut **early);
         let execution_time = self.execution_time.unwrap_or_default();
         let inherited = Vec::from_iter(self.input.iter().flat_map(|it| it.attributes.iter()));
         for part in self.parts.drain(..) {
@@ -141,7 +165,11 @@ impl<'a> Output<'a> {
                 ("executesql.query.fetchtime", Some(part.fetch_time.as_millis())),
                 ("executesql.query.duration", Some((execution_time + part.fetch_time).as_millis())),
                 (INDEX, is_split.then_some(part.index as u128)),
-                (COUNT, (is_split && !is_early).then_some(self.counts[part.set] as u128)),
+                (
+                    COUNT,
+                    (is_split && self.batch_size.is_none())
+                        .then_some(self.counts[part.set] as u128),
+                ),
             ]
             .map(|(name, number)| (name, number.map(|it| it.to_string())));
             let more = numbers.iter().map(|(name, text)| (*name, text.as_deref())).chain([
@@ -157,7 +185,7 @@ impl<'a> Output<'a> {
             session.report(&flowfile, transit, &self.processor.pool.address().shown);
             session.transfer(flowfile, SUCCESS)?;
         }
-        if is_early { session.commit() } else { Ok(()) }
+        Ok(())
     }
 }
 

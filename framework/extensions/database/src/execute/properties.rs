@@ -35,7 +35,7 @@ pub(super) const BATCH: Property = with_default(
 .expressions()
 .formerly(&["esql-output-batch-size"]);
 pub(super) const AUTO_COMMIT: Property =
-    flag("Set Auto Commit", true, "If false, all the statements are one transaction.")
+    flag("Set Auto Commit", true, "If false, or if rows are deleted or marked as they are read, all the statements are one transaction.")
         .formerly(&["esql-auto-commit"]);
 pub(super) const NO_RESULT: Property = choice(
     "Content Output Strategy",

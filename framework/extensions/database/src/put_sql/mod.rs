@@ -18,6 +18,7 @@ use self::fragments::{Finished, Waiting, is_fragment};
 use crate::driver::{Connection, Timeouts};
 use crate::error::{Error, Result};
 use crate::sink::{self, SHARED_BYTES, Sink};
+use crate::sql::Dialect;
 use crate::{arguments, pool, sql};
 
 const POOL: Property =
@@ -153,40 +154,89 @@ impl PutSql {
     fn execute(
         &self,
         connection: &mut dyn Connection,
-        flowfile: &FlowFile,
-        statement: &str,
+        (flowfile, statement): (&FlowFile, &str),
+        may_queue: bool,
     ) -> Result<Option<String>> {
         let arguments = arguments::collect(flowfile.attributes.iter(), self.sink.pool.address())?;
         if self.wants_keys && sql::begins_with(statement, &["INSERT"]) {
-            return connection.insert(statement, &arguments);
+            connection.insert(statement, &arguments)
+        } else if may_queue {
+            connection.queue(statement, &arguments).map(|()| None)
+        } else {
+            connection.execute(statement, &arguments).map(|()| None)
         }
-        connection.execute(statement, &arguments).map(|()| None)
     }
 
-    fn run(&self, session: &mut dyn ProcessSession, work: Work) -> Result<(), ProcessError> {
-        let (mut batch, statements, fault) = match work {
-            Work::Several(batch, statements) => (batch, Some(statements), None),
-            Work::Whole((batch, fault)) => (batch, None, fault),
-        };
-        let mode = (Timeouts::of(Duration::ZERO), self.auto_commit && batch.len() == 1);
-        let keys = fault.map_or(Ok(()), |fault| Err(Error::invalid(fault))).and_then(|()| {
-            self.sink.pool.run(mode, |connection| {
-                let each = batch.iter().enumerate().map(|(at, flowfile)| match &statements {
-                    Some(statements) => self.execute(connection, flowfile, &statements[at]),
-                    None => {
-                        let statement = sql::of(session, &self.statement, Some(flowfile))?;
-                        self.execute(connection, flowfile, &statement)
-                    }
-                });
-                each.collect::<Result<Vec<_>>>()
-            })
-        });
+    fn settle(
+        &self,
+        session: &mut dyn ProcessSession,
+        (mut batch, belong_together): (Vec<FlowFile>, bool),
+        keys: Result<Vec<Option<String>>>,
+    ) -> Result<(), ProcessError> {
         for (flowfile, key) in batch.iter_mut().zip(keys.iter().flatten()) {
             if let Some(key) = key {
                 session.put_attribute(flowfile, "sql.generated.key", key)?;
             }
         }
-        self.sink.settle(session, (batch, statements.is_none()), keys.map(drop))
+        self.sink.settle(session, (batch, belong_together), keys.map(drop))
+    }
+
+    fn run_whole(
+        &self,
+        session: &mut dyn ProcessSession,
+        (batch, fault): Finished,
+    ) -> Result<(), ProcessError> {
+        let mode = (Timeouts::of(Duration::ZERO), self.auto_commit && batch.len() == 1);
+        let keys = match fault {
+            Some(fault) => Err(Error::invalid(fault)),
+            None => self.sink.pool.run(mode, |connection| {
+                let each = batch.iter().map(|flowfile| {
+                    let statement = sql::of(session, &self.statement, Some(flowfile))?;
+                    self.execute(connection, (flowfile, &statement), false)
+                });
+                each.collect()
+            }),
+        };
+        self.settle(session, (batch, true), keys)
+    }
+
+    fn run_several(
+        &self,
+        session: &mut dyn ProcessSession,
+        mut batch: Vec<FlowFile>,
+        statements: &[String],
+    ) -> Result<(), ProcessError> {
+        // Some of MySQL's tables cannot undo the statements before one that fails, so these are
+        // committed. The savepoint is gone if the failure took them with it.
+        let keeps_earlier = batch.len() > 1 && self.sink.pool.address().dialect == Dialect::MySql;
+        let mut culprit = None;
+        let keys = self.sink.pool.run((Timeouts::of(Duration::ZERO), false), |connection| {
+            if keeps_earlier {
+                connection.execute("SAVEPOINT stoplog", &[])?;
+            }
+            let mut keys = Vec::new();
+            for (flowfile, statement) in batch.iter().zip(statements) {
+                match self.execute(connection, (flowfile, statement), true) {
+                    Err(error)
+                        if keeps_earlier
+                            && error.is_permanent()
+                            && connection.execute("RELEASE SAVEPOINT stoplog", &[]).is_ok() =>
+                    {
+                        culprit = Some(error);
+                        break;
+                    }
+                    key => keys.push(key?),
+                }
+            }
+            Ok(keys)
+        });
+        let (Ok(done), Some(error)) = (keys.as_ref().map(Vec::len), culprit) else {
+            return self.settle(session, (batch, false), keys);
+        };
+        sink::put_back(session, batch.split_off(done + 1))?;
+        let failed = batch.split_off(done);
+        self.settle(session, (batch, false), keys)?;
+        self.sink.settle(session, (failed, false), Err(error))
     }
 }
 
@@ -209,6 +259,10 @@ impl Processor for PutSql {
         if let Some(due) = self.waiting.as_ref().and_then(|it| self.due(&it.lock())) {
             self.sink.context.wake_at(due);
         }
-        work.map_or(Ok(()), |work| self.run(session, work))
+        match work {
+            Some(Work::Several(batch, statements)) => self.run_several(session, batch, &statements),
+            Some(Work::Whole(finished)) => self.run_whole(session, finished),
+            None => Ok(()),
+        }
     }
 }

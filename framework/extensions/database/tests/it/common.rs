@@ -6,6 +6,7 @@ pub(crate) const ALL: &[fn(&dyn Database)] = &[
     names_and_values_stay_text,
     put_sql_binds_its_arguments,
     a_query_is_split_and_bound,
+    rows_are_deleted_only_once_they_are_stored,
 ];
 
 fn each_statement_type_changes_its_rows(db: &dyn Database) {
@@ -117,6 +118,27 @@ fn put_sql_binds_its_arguments(db: &dyn Database) {
     assert_ne!(failed[0].values(&["error.code", "error.sql.state"]), "- -");
     assert_eq!(failed[1].values(&["error.message"]), "sql.args.1: 'one' is not a number");
     put.process(&[("sql.args.1.type", "4")], "").take_one("failure");
+}
+
+fn rows_are_deleted_only_once_they_are_stored(db: &dyn Database) {
+    db.sql("CREATE TABLE outbox (id INTEGER)");
+    let after = [("SQL Query", "SELECT id FROM outbox"), ("SQL Post-Query", "DELETE FROM outbox")];
+    for properties in [&after[..], &[("SQL Query", "DELETE FROM outbox RETURNING id")]] {
+        db.sql("INSERT INTO outbox VALUES (7)");
+        let execute = db.execute(properties);
+        execute.enqueue(&[], b"");
+        execute.set(|it| it.fail_commits = true);
+        assert!(execute.trigger().is_err());
+        assert_eq!((db.sql("SELECT id FROM outbox"), execute.queued()), ("7;".into(), 1));
+        execute.set(|it| it.fail_commits = false);
+        execute.run().unwrap();
+        assert_eq!(execute.take_one("success").text().trim_end(), r#"{"id":7}"#);
+        assert_eq!(db.sql("SELECT id FROM outbox"), "");
+    }
+    db.sql("INSERT INTO outbox VALUES (8)");
+    let failing = db.execute(&[after[0], ("SQL Post-Query", "DELETE FROM nowhere")]);
+    failing.process(&[], "").take_failure("SQL Post-Query: ");
+    assert!(failing.take("success").is_empty());
 }
 
 fn a_query_is_split_and_bound(db: &dyn Database) {

@@ -7,7 +7,7 @@ mod services;
 mod sqlite;
 
 use stoplog_api::{ExtensionRegistry, ProcessError};
-use stoplog_testing::{Output, Setup, TestRunner};
+use stoplog_testing::{Output, Setup, TestRunner, assert_has};
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 
@@ -93,11 +93,6 @@ trait Database {
         }
         assert_eq!(self.sql(&format!("SELECT count(*) FROM {table} WHERE id = 99")), "0;");
     }
-}
-
-#[track_caller]
-fn assert_has(text: &str, words: &str) {
-    assert!(text.contains(words), "{words:?} is not in {text:?}");
 }
 
 /// Takes the one FlowFile in `retry`, whose error must have these words.

@@ -217,6 +217,9 @@ fn what_is_not_supported_is_refused_by_name_and_without_secrets() {
         ("jdbc:oracle:thin:scott/hunter2@db:1521:x", "'oracle' is not supported"),
         ("postgres://me:hunter2@db/x", "must begin like jdbc:"),
         ("jdbc:postgresql://me:hunter2@db/x", "after a ?"),
+        ("jdbc:mysql://db/x&password=hunter2", "after a ?"),
+        ("jdbc:postgresql:me:hunter2@db/x", "after a ?"),
+        ("jdbc:postgresql://db/x?password=a&hunter2", "as %26"),
         ("jdbc:postgresql://db:99999/x?password=hunter2", "its port"),
         ("jdbc:postgresql://db/x?sslpassword=hunter2", "'sslpassword' is not supported"),
         ("jdbc:mysql://db/x?sslMode=hunter2", "'sslMode' must be"),
@@ -228,6 +231,8 @@ fn what_is_not_supported_is_refused_by_name_and_without_secrets() {
     }
     for url in [
         "jdbc:postgresql:x",
+        "jdbc:postgresql://db/x?ssl&sslfactory=org.postgresql.ssl.NonValidatingFactory",
+        "jdbc:mysql://db/x?serverTimezone=GMT%2B8&allowMultiQueries=true&tinyInt1isBit=false",
         "jdbc:postgresql://[::1]:5433,b/x?targetServerType=primary&stringtype=unspecified",
         "jdbc:mysql://db/x?useSSL=false&serverTimezone=UTC&rewriteBatchedStatements=true",
     ] {

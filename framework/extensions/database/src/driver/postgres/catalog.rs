@@ -64,9 +64,10 @@ pub(super) async fn table(client: &Client, name: &[String]) -> Result<Table> {
 fn fault(state: &str) -> Fault {
     match (state.get(..2).unwrap_or_default(), state) {
         (_, "57014") => Fault::Slow,
-        // A protocol violation; a constraint that failed at the commit; a statement's own file.
-        (_, "08P01" | "40002" | "58P01" | "58P02") => Fault::Permanent,
-        // The connection, or a server that is stopping or starting.
+        // A constraint that failed at the commit; a statement's own file.
+        (_, "40002" | "58P01" | "58P02") => Fault::Permanent,
+        // The connection, or a server that is stopping or starting. PgBouncer reports a server that
+        // it has lost as a protocol violation, which is in the first class.
         ("08" | "57", _) => Fault::Unreachable,
         // Rolled back for a conflict; short of resources; an error of the system.
         ("40" | "53" | "58", _) => Fault::Transient,

@@ -4,12 +4,14 @@ mod catalog;
 mod text;
 mod tls;
 
+use std::mem::take;
 use std::pin::{Pin, pin};
 
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
+use futures_util::future::join;
 use futures_util::stream::FuturesOrdered;
-use futures_util::{SinkExt, TryStreamExt};
+use futures_util::{FutureExt, SinkExt, TryStreamExt};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use stoplog_record::{Formats, Quoted, Value};
@@ -37,7 +39,26 @@ pub(super) struct Postgres {
     is_in_transaction: bool,
     /// Only for one piece of work, as a statement keeps the types that it first found.
     prepared: HashMap<String, Statement>,
+    /// What is yet to be sent, all of it before the first answer is awaited.
+    queued: Vec<Call>,
     copy: Option<Copy>,
+}
+
+enum Call {
+    Plain(String),
+    Bound(Statement, Vec<Parameter>),
+}
+
+async fn send(client: &Client, calls: Vec<Call>) -> Result<(), tokio_postgres::Error> {
+    let each = calls.into_iter().map(|call| async move {
+        match call {
+            Call::Plain(sql) => client.batch_execute(&sql).await,
+            Call::Bound(statement, values) => {
+                client.execute_raw(&statement, values).await.map(drop)
+            }
+        }
+    });
+    FuturesOrdered::from_iter(each).try_collect().await
 }
 
 struct Copy {
@@ -56,6 +77,7 @@ fn config(address: &Address) -> Config {
     if !address.database.is_empty() {
         config.dbname(&address.database);
     }
+    address.options.as_ref().map(|options| config.options(options));
     if address.needs_primary {
         config.target_session_attrs(TargetSessionAttrs::ReadWrite);
     }
@@ -102,8 +124,8 @@ impl Postgres {
         let set = "SELECT set_config(name, value, false) \
                    FROM unnest($1::text[], $2::text[]) AS given(name, value)";
         reactor.wait(client.execute(set, &[&names, &values]))?;
-        let (timeouts, prepared, copy) = Default::default();
-        Ok(Self { client, reactor, zone, timeouts, is_in_transaction: false, prepared, copy })
+        let (timeouts, is_in_transaction, prepared, queued, copy) = Default::default();
+        Ok(Self { client, reactor, zone, timeouts, is_in_transaction, prepared, queued, copy })
     }
 
     fn end_copy(&mut self) -> Result<()> {
@@ -111,9 +133,10 @@ impl Postgres {
         self.reactor.wait(copy.sink.as_mut().finish()).map(drop)
     }
 
-    fn simple(&mut self, sql: &str) -> Result<()> {
+    /// Waits for all that is under way.
+    fn flush(&mut self) -> Result<()> {
         self.end_copy()?;
-        self.reactor.wait(self.client.batch_execute(sql))
+        self.reactor.wait(send(&self.client, take(&mut self.queued)))
     }
 
     fn prepare(&mut self, sql: &str) -> Result<Statement> {
@@ -121,7 +144,10 @@ impl Postgres {
         if let Some(known) = self.prepared.get(sql) {
             return Ok(known.clone());
         }
-        let statement = self.reactor.wait(self.client.prepare(sql))?;
+        let earlier = send(&self.client, take(&mut self.queued));
+        // Joined so, the error is that of the earlier statement, not that the transaction failed.
+        let both = join(earlier, self.client.prepare(sql));
+        let statement = self.reactor.wait(both.map(|(earlier, it)| earlier.and(it)))?;
         if self.prepared.len() >= MOST_PREPARED {
             self.prepared.clear();
         }
@@ -138,10 +164,9 @@ impl Postgres {
             Some(copy) => copy,
             None => {
                 let statement = self.prepare(&sql)?;
-                let sink = self.reactor.wait(self.client.copy_in(&statement));
-                // The client then sends one Sync too many, whose answer would go to a later call.
-                self.reactor.is_broken |= sink.is_err();
-                Copy { sql, sink: Box::pin(sink?), bytes: 0 }
+                self.flush()?;
+                let sink = self.reactor.wait(self.client.copy_in(&statement))?;
+                Copy { sql, sink: Box::pin(sink), bytes: 0 }
             }
         };
         copy.bytes += rows.len();
@@ -155,19 +180,14 @@ impl Postgres {
         Ok(())
     }
 
-    /// Sends all rows before it waits for the first answer.
     fn pipeline(&mut self, sql: &str, rows: Vec<Vec<Parameter>>) -> Result<()> {
         let statement = self.prepare(sql)?;
-        let all = rows.into_iter().map(|row| self.client.execute_raw(&statement, row));
-        self.reactor.wait(FuturesOrdered::from_iter(all).try_for_each(|_| async { Ok(()) }))
+        self.queued.extend(rows.into_iter().map(|row| Call::Bound(statement.clone(), row)));
+        self.flush()
     }
 
     fn parameters(&self, arguments: &[Argument]) -> Vec<Parameter> {
         arguments.iter().map(|it| Parameter::of(&it.value, &self.zone)).collect()
-    }
-
-    fn end(&mut self, command: &str) -> Result<()> {
-        if std::mem::take(&mut self.is_in_transaction) { self.simple(command) } else { Ok(()) }
     }
 }
 
@@ -184,13 +204,14 @@ impl Connection for Postgres {
         !self.reactor.is_broken && !self.client.is_closed()
     }
 
-    fn set_timeouts(&mut self, timeouts: Timeouts) -> Result<()> {
-        if self.timeouts.replace(timeouts) != Some(timeouts) {
+    fn set_timeouts(&mut self, timeouts: Timeouts, ping: bool) -> Result<()> {
+        if self.timeouts.replace(timeouts) != Some(timeouts) || ping {
             let (statement, lock) = (timeouts.statement.as_millis(), timeouts.lock.as_millis());
             self.reactor.patience = self.reactor.patience.min(GRACE);
-            self.simple(&format!(
-                "SET statement_timeout = {statement}; SET lock_timeout = {lock}"
-            ))?;
+            self.execute(
+                &format!("SET statement_timeout = {statement}; SET lock_timeout = {lock}"),
+                &[],
+            )?;
         }
         self.reactor.patience = timeouts.statement + GRACE;
         Ok(())
@@ -199,22 +220,26 @@ impl Connection for Postgres {
     fn begin(&mut self, auto_commit: bool) -> Result<()> {
         self.prepared.clear();
         self.is_in_transaction = !auto_commit;
-        if auto_commit { Ok(()) } else { self.simple("BEGIN") }
+        self.queued.extend((!auto_commit).then(|| Call::Plain("BEGIN".to_owned())));
+        Ok(())
     }
 
+    /// Not sent with the rest, or work that has been given up for a lock might commit later.
     fn commit(&mut self) -> Result<()> {
-        self.end_copy()?;
-        self.end("COMMIT")
+        self.flush()?;
+        if take(&mut self.is_in_transaction) { self.execute("COMMIT", &[]) } else { Ok(()) }
     }
 
     fn rollback(&mut self) -> Result<bool> {
-        self.copy = None;
-        self.is_in_transaction = true;
-        self.end("ROLLBACK").map(|()| true)
+        (self.copy, self.queued, self.is_in_transaction) = Default::default();
+        // After a COPY that failed before its first row, the client has sent one Sync too many.
+        // The answer to that is empty, and would put every later answer off by one.
+        let answer = self.reactor.wait(self.client.simple_query("ROLLBACK"))?;
+        if answer.is_empty() { Err(Error::lost("its answers are out of step")) } else { Ok(true) }
     }
 
     fn table(&mut self, name: &[String]) -> Result<Table> {
-        self.end_copy()?;
+        self.flush()?;
         self.reactor.wait(catalog::table(&self.client, name))
     }
 
@@ -238,16 +263,22 @@ impl Connection for Postgres {
         // A transaction that the flow opens must not outlive the work.
         self.is_in_transaction |=
             sql.split(';').any(|it| sql::begins_with(it, &["BEGIN", "START"]));
+        self.queue(sql, arguments).and_then(|()| self.flush())
+    }
+
+    fn queue(&mut self, sql: &str, arguments: &[Argument]) -> Result<()> {
         let sql = sql::numbered(sql, arguments)?;
-        match arguments {
-            [] => self.simple(&sql),
-            _ => self.pipeline(&sql, vec![self.parameters(arguments)]),
-        }
+        let call = match arguments {
+            [] => Call::Plain(sql.into_owned()),
+            _ => Call::Bound(self.prepare(&sql)?, self.parameters(arguments)),
+        };
+        self.queued.push(call);
+        Ok(())
     }
 
     /// Like the JDBC driver, it gives the row's first column.
     fn insert(&mut self, sql: &str, arguments: &[Argument]) -> Result<Option<String>> {
-        let returns = sql.split_whitespace().any(|it| it.eq_ignore_ascii_case("RETURNING"));
+        let returns = sql::has_word(sql, "RETURNING");
         let (ending, mut rows) = (if returns { "" } else { "\nRETURNING *" }, Vec::new());
         self.query(&format!("{}{ending}", sql::bare(sql)), arguments, &mut rows)?;
         let key = rows.first().and_then(|row| row.first()).filter(|it| !it.is_null());
@@ -272,9 +303,10 @@ impl Connection for Postgres {
             [] => None,
             _ => Some(self.prepare(&as_text(&numbered, columns.len()))?),
         };
+        self.flush()?;
         results.begin(columns.clone())?;
         let mut values = vec![Value::Null; columns.len()];
-        let mut take = |get: &mut dyn FnMut(usize, &crate::table::Kind) -> Result<Value>| {
+        let mut add = |get: &mut dyn FnMut(usize, &crate::table::Kind) -> Result<Value>| {
             for (at, (name, kind)) in columns.iter().enumerate() {
                 let place = |error: Error| error.at(format_args!("column {}", Quoted(name)));
                 values[at] = get(at, kind).map_err(place)?;
@@ -287,14 +319,14 @@ impl Connection for Postgres {
                 let mut rows =
                     pin!(within(patience, self.client.query_raw(statement, parameters)).await?);
                 while let Some(row) = within(patience, rows.try_next()).await? {
-                    take(&mut |at, kind| Ok(text::read(row.try_get(at)?, kind)?))?;
+                    add(&mut |at, kind| Ok(text::read(row.try_get(at)?, kind)?))?;
                 }
                 return Ok(());
             }
             let mut messages = pin!(self.client.simple_query_raw(&numbered).await?);
             while let Some(message) = within(patience, messages.try_next()).await? {
                 if let SimpleQueryMessage::Row(row) = message {
-                    take(&mut |at, kind| Ok(text::read(row.try_get(at)?, kind)?))?;
+                    add(&mut |at, kind| Ok(text::read(row.try_get(at)?, kind)?))?;
                 }
             }
             Ok(())

@@ -2,11 +2,32 @@ use super::*;
 
 #[test]
 fn mariadb_keeps_values_and_order() {
-    let db = Server::new(Kind::MariaDb);
+    let mut db = Server::new(Kind::MariaDb);
     common::ALL.iter().for_each(|check| check(&db));
     values_arrive_exactly_or_not_at_all(&db);
     a_table_without_transactions_gets_no_row_twice(&db);
     procedures_and_generated_keys(&db);
+    an_argument_keeps_its_instant_in_either_season(&db);
+    db.reconnect("&zeroDateTimeBehavior=convertToNull", PASSWORD);
+    assert_eq!(db.query("SELECT CAST('0000-00-00' AS DATE) AS d", &[]), r#"{"d":null}"#);
+}
+
+fn an_argument_keeps_its_instant_in_either_season(db: &Server) {
+    db.sql("CREATE TABLE seasons (at TIMESTAMP NULL, wall DATETIME)");
+    let (put, execute) = (db.put_sql(&[]), db.execute(&[]));
+    for instant in ["2024-01-01T10:00:00Z", "2024-07-01T10:00:00Z"] {
+        let first = [("sql.args.1.type", "93"), ("sql.args.1.value", instant)];
+        let both = [first, [("sql.args.2.type", "93"), ("sql.args.2.value", instant)]].concat();
+        put.process(&both, "INSERT INTO seasons VALUES (?, ?)").take_one("success");
+        // Records for one table and statements for another may share a connection.
+        let record = format!(r#"{{"at": "{instant}", "wall": "{instant}"}}"#);
+        db.put("INSERT", "seasons", &[]).process(&[], record).take_one("success");
+        let found = execute.process(&first, "SELECT at FROM seasons WHERE at = ?");
+        assert_eq!(found.take_one("success").text().lines().count(), 2, "{instant}");
+    }
+    let rows = "2024-01-01 10:00:00|2024-01-01 11:00:00;2024-07-01 10:00:00|2024-07-01 12:00:00;";
+    assert_eq!(db.sql("SELECT DISTINCT * FROM seasons ORDER BY at"), rows);
+    put.process(&[], "SET @@time_zone = '+05:00'").take_failure("connectionTimeZone");
 }
 
 fn values_arrive_exactly_or_not_at_all(db: &Server) {
@@ -46,6 +67,7 @@ fn values_arrive_exactly_or_not_at_all(db: &Server) {
         &[
             ("d", "0.00000000001", "would be rounded to 10 decimal places"),
             ("s", "128", "Out of range"),
+            ("w", r#""NaN""#, "Out of range"),
             ("b", r#""0000000000""#, "too long"),
             ("m", r#""sideways""#, "truncated"),
             ("at", r#""2024-01-01T00:00:00.5Z""#, "0 decimal places of a second"),
@@ -70,9 +92,13 @@ fn a_table_without_transactions_gets_no_row_twice(db: &Server) {
 
     let put = db.put_sql(&[]);
     put.enqueue(&[], b"INSERT INTO plain VALUES (1, 1)");
-    let failed = put.process(&[], "INSERT INTO plain VALUES (2, 999)").take("failure");
-    assert_has(&failed[0].values(&["error.message"]), "a table without transactions has kept");
-    assert_eq!((failed.len(), db.sql("SELECT id FROM plain")), (2, "1;".into()));
+    put.enqueue(&[], b"INSERT INTO plain VALUES (2, 999)");
+    put.process(&[], "INSERT INTO plain VALUES (3, 1)").take_failure("Out of range");
+    assert_eq!((put.take("success").len(), db.sql("SELECT id FROM plain")), (2, "1;3;".into()));
+
+    let partly = r#"{"id": 4, "n": 1} {"id": 5, "n": 999}"#;
+    let put = db.put("INSERT", "plain", &[("Maximum Batch Size", "1")]);
+    put.process(&[], partly).take_failure("a table without transactions has kept");
 }
 
 fn procedures_and_generated_keys(db: &Server) {
@@ -87,6 +113,11 @@ fn procedures_and_generated_keys(db: &Server) {
         Vec::from_iter(put.take("success").iter().map(|it| it.values(&["sql.generated.key"])));
     assert_eq!(keys, ["-", "-", "7"]);
     put.process(&[], "DELETE FROM counted; DROP TABLE counted").take_failure("syntax");
+
+    let broken = "CREATE PROCEDURE half() BEGIN SELECT 1 AS a; SELECT * FROM nowhere; END";
+    put.process(&[], broken).take_one("success");
+    put.process(&[], "CALL half()").take_failure("nowhere");
+    db.execute(&[]).process(&[], "CALL half()").take_failure("nowhere");
 
     let sets = db.execute(&[]).process(&[], "CALL two()").take("success");
     let show = |it: &Output| {

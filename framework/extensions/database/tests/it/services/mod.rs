@@ -10,7 +10,9 @@ use crate::*;
 fn outages(mut db: Server) {
     db.sql("CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT)");
     a_table_lock_goes_to_retry(&db);
+    a_locked_row_holds_up_only_its_flowfile(&db);
     a_restart_mid_transfer_loses_and_repeats_nothing(&mut db);
+    a_restart_mid_result_runs_the_query_again(&mut db);
     a_wrong_password_is_named_and_not_shown(&mut db);
     certificates_are_verified_on_request(&mut db);
 }
@@ -36,6 +38,44 @@ fn a_table_lock_goes_to_retry(db: &Server) {
     drop(rival);
     db.put("UPSERT", "t", &[]).process(&[], numbered(3)).take_one("success");
     assert_eq!(db.sql("SELECT count(*) FROM t; DELETE FROM t"), "3;");
+}
+
+fn a_locked_row_holds_up_only_its_flowfile(db: &Server) {
+    let rival = db.rival("BEGIN; INSERT INTO t VALUES (2, 'in the way')");
+    let put = db.put("UPSERT", "t", &[("Max Wait Time", "1 sec")]);
+    (1..=4).for_each(|id| put.enqueue(&[], format!(r#"{{"id": {id}}}"#).as_bytes()));
+    put.run().unwrap();
+    assert_eq!(take_retry(&put, "time").text(), r#"{"id": 2}"#);
+    drop(rival);
+    assert_eq!(db.sql("SELECT id FROM t ORDER BY id; DELETE FROM t"), "1;3;4;");
+}
+
+/// The server ends while the rows are coming.
+fn a_restart_mid_result_runs_the_query_again(db: &mut Server) {
+    let (sleep, sleeping) = match db.kind {
+        Kind::Postgres => {
+            ("pg_sleep", "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
+        }
+        Kind::MariaDb => (
+            "sleep",
+            "SELECT count(*) FROM information_schema.PROCESSLIST WHERE STATE = 'User sleep'",
+        ),
+    };
+    db.sql("UPDATE t SET name = 'slow' WHERE id = 6000");
+    let execute = db.execute(&[]);
+    let query = format!("SELECT t.*, CASE name WHEN 'slow' THEN {sleep}(300) END AS pause FROM t");
+    execute.enqueue(&[], query.as_bytes());
+    std::thread::scope(|scope| {
+        scope.spawn(|| execute.trigger().unwrap());
+        wait_until(|| db.sql(sleeping) == "1;");
+        db.crash();
+    });
+    assert_eq!((execute.queued(), execute.take("success").len()), (1, 0));
+    db.launch();
+    db.sql("UPDATE t SET name = 'quick' WHERE id = 6000");
+    execute.unhide();
+    execute.run().unwrap();
+    assert_eq!(execute.take_one("success").text().lines().count(), 6000);
 }
 
 fn a_restart_mid_transfer_loses_and_repeats_nothing(db: &mut Server) {
@@ -94,6 +134,9 @@ fn certificates_are_verified_on_request(db: &mut Server) {
         db.reconnect(parameters, PASSWORD);
         assert_eq!(db.query(encrypted, &[]).contains("TLSv1"), is_encrypted, "{parameters}");
     }
-    db.reconnect(&trusting(&format!("{CERTIFICATES}/other-ca.pem")), PASSWORD);
-    take_retry(db.put_sql(&[]).process(&[], "DELETE FROM t"), "UnknownIssuer");
+    let other = format!("{CERTIFICATES}/other-ca.pem");
+    for parameters in [trusting(&other), format!("&{setting}={other}")] {
+        db.reconnect(&parameters, PASSWORD);
+        take_retry(db.put_sql(&[]).process(&[], "DELETE FROM t"), "UnknownIssuer");
+    }
 }

@@ -2,11 +2,37 @@ use super::*;
 
 #[test]
 fn postgres_keeps_values_and_order() {
-    let db = Server::new(Kind::Postgres);
+    let mut db = Server::new(Kind::Postgres);
     common::ALL.iter().for_each(|check| check(&db));
     values_arrive_exactly_or_not_at_all(&db);
     copy_is_used_only_where_it_does_what_insert_does(&db);
     statements_keep_their_quotations(&db);
+    answers_stay_in_step_after_a_copy_that_fails_early(&db);
+    // As PgBouncer reports a lost server.
+    let lost = "DO $$ BEGIN RAISE 'server conn crashed?' USING ERRCODE = '08P01'; END $$";
+    take_retry(db.put_sql(&[]).process(&[], lost), "crashed");
+
+    let parameters = "&ssl=false&options=-c%20search_path%3Dother&serverTimezone=GMT%2B8";
+    db.reconnect(parameters, PASSWORD);
+    let query = "SELECT ssl, current_setting('search_path') AS path, to_timestamp(0) AS at \
+                 FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
+    assert_eq!(
+        db.query(query, &[]),
+        r#"{"ssl":true,"path":"other","at":"1970-01-01 08:00:00+08"}"#
+    );
+}
+
+fn answers_stay_in_step_after_a_copy_that_fails_early(db: &Server) {
+    db.sql(
+        "CREATE TABLE closed (id INTEGER, name TEXT);
+         CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'closed'; END $$;
+         CREATE TRIGGER guard BEFORE INSERT ON closed EXECUTE FUNCTION refuse()",
+    );
+    let (put, put_sql) = (db.put("INSERT", "closed", &[]), db.put_sql(&[]));
+    for _ in 0..10 {
+        put.process(&[], numbered(1)).take_failure("closed");
+        put_sql.process(&[], "DELETE FROM nowhere").take_failure("nowhere");
+    }
 }
 
 fn values_arrive_exactly_or_not_at_all(db: &Server) {

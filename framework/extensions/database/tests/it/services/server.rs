@@ -110,7 +110,7 @@ impl Server {
         let places = versions.map(|it| it.unwrap().path().join("bin")).chain(["/usr/sbin".into()]);
         let path = places.map(|it| it.join(name)).find(|it| it.exists());
         let mut command = Command::new(path.unwrap_or_else(|| name.into()));
-        command.current_dir(self.path("")).env("TMPDIR", self.path(""));
+        command.current_dir(self.path("")).env("TMPDIR", self.path("")).env("TZ", "Europe/Berlin");
         if geteuid().is_root() {
             command.uid(NOBODY).gid(NOBODY);
         }
