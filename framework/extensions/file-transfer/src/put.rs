@@ -16,7 +16,7 @@ use stoplog_kit::{
 };
 
 use crate::path;
-use crate::remote::{Connection, Fault, Kind, Login, Protocol, Stamp};
+use crate::remote::{Connection, Fault, Kind, Login, Protocol, Stamp, unless_lost};
 use crate::server::{BATCH_BYTES, BATCH_TIME, Link, Server};
 
 const DIRECTORY: Property = template(
@@ -201,16 +201,12 @@ impl Put {
         let mut write = || {
             connection.upload(first, target.stamp.mode, &mut session.read(flowfile)?)?;
             // As in NiFi, since many servers let no user set these.
-            match (target.stamp != Stamp::default()).then(|| connection.stamp(first, &target.stamp))
+            if target.stamp != Stamp::default()
+                && let Err(fault) = unless_lost(connection.stamp(first, &target.stamp))?
             {
-                Some(Err(fault)) if fault.is_of_the_server() => return Err(fault),
-                Some(Err(fault)) => {
-                    let message = format!(
-                        "the time, permissions or owner of '{path}' cannot be set: {fault}"
-                    );
-                    self.context.log(LogLevel::Warn, &Escaped(message));
-                }
-                _ => {}
+                let message =
+                    format!("the time, permissions or owner of '{path}' cannot be set: {fault}");
+                self.context.log(LogLevel::Warn, &Escaped(message));
             }
             match &*self.conflict {
                 _ if temporary.is_none() => Ok(()),
@@ -299,7 +295,10 @@ impl Processor for Put {
         }
         for (login, directory) in places {
             // The files are in place, so a failure here is no reason to send them again.
-            let _ = link.with(&login, |it| it.sync_directory(path::or_home(&directory)));
+            let synced = link.with(&login, |it| it.sync_directory(path::or_home(&directory)));
+            if synced.is_err_and(|fault| fault.is_of_the_server()) {
+                break;
+            }
         }
         Ok(())
     }

@@ -208,6 +208,11 @@ pub(crate) trait Connection: Send {
     /// Follows links.
     fn stat(&mut self, path: &str) -> Result<Stat, Fault>;
 
+    /// When a directory's names last changed, by the server's clock, or 0 if it does not say.
+    fn last_change(&mut self, _directory: &str) -> Result<Millis, Fault> {
+        Ok(0)
+    }
+
     /// The absolute path of a directory, without links or `..`.
     fn resolve(&mut self, directory: &str) -> Result<String, Fault>;
 
@@ -237,29 +242,27 @@ pub(crate) trait Connection: Send {
         Ok(())
     }
 
-    /// Removes each file that is still as it was. An outcome is `Ok` if that version is gone.
-    fn remove_unchanged(&mut self, files: &[(&str, &Stat)]) -> Vec<Result<(), Fault>> {
-        let mut lost = None;
-        let mut remove = |&(path, known): &(&str, &Stat)| {
-            // Each further try would wait out the timeout.
-            lost.clone().map_or(Ok(()), |why| Err(Fault::Lost(why)))?;
-            let outcome = match self.stat(path) {
+    /// Removes each file that is still as it was, and adds its outcome, until the connection is lost.
+    fn remove_unchanged(
+        &mut self,
+        files: &[(&str, &Stat)],
+        outcomes: &mut Vec<Result<(), Fault>>,
+    ) -> Result<(), Fault> {
+        for &(path, known) in files {
+            outcomes.push(unless_lost(match self.stat(path) {
                 Ok(now) if now.is_like(known) => self.remove(path),
                 other => other.map(drop),
-            };
-            if let Err(Fault::Lost(why)) = &outcome {
-                lost = Some(why.clone());
-            }
-            or_gone(outcome)
-        };
-        files.iter().map(&mut remove).collect()
+            })?);
+        }
+        Ok(())
     }
 }
 
-pub(crate) fn or_gone(outcome: Result<(), Fault>) -> Result<(), Fault> {
+/// Tells the outcome for one file from the end of the connection.
+pub(crate) fn unless_lost<T>(outcome: Result<T, Fault>) -> Result<Result<T, Fault>, Fault> {
     match outcome {
-        Err(Fault::NotFound(_)) => Ok(()),
-        other => other,
+        Err(fault) if fault.is_of_the_server() => Err(fault),
+        outcome => Ok(outcome),
     }
 }
 
@@ -290,16 +293,14 @@ impl dyn Connection + '_ {
         let mut missing = Vec::new();
         let above = path.rmatch_indices('/').map(|(end, _)| end);
         for end in std::iter::once(path.len()).chain(above).filter(|end| *end > 0) {
-            match self.stat(&path[..end]) {
+            match unless_lost(self.stat(&path[..end]))? {
                 Ok(_) => break,
-                Err(fault) if fault.is_of_the_server() => return Err(fault),
                 // A drop box may let nothing be seen.
                 Err(_) => missing.push(&path[..end]),
             }
         }
         for directory in missing.into_iter().rev() {
-            match self.make_directory(directory) {
-                Err(fault) if fault.is_of_the_server() => return Err(fault),
+            match unless_lost(self.make_directory(directory))? {
                 // Another task may have been faster.
                 Err(fault) if matches!(self.stat(directory), Err(Fault::NotFound(_))) => {
                     return Err(fault.about(directory));

@@ -187,15 +187,13 @@ impl Link {
         login: &Login,
         files: &[(&str, &Stat)],
     ) -> Vec<(usize, String)> {
-        let outcomes = match self.with(login, |connection| Ok(connection.remove_unchanged(files))) {
-            Ok(outcomes) => outcomes,
-            Err(fault) => {
-                return (0..files.len()).map(|place| (place, fault.to_string())).collect();
-            }
+        let mut outcomes = Vec::new();
+        let whole = self.with(login, |it| it.remove_unchanged(files, &mut outcomes));
+        let trouble = |place: usize| match outcomes.get(place).unwrap_or(&whole) {
+            Ok(()) | Err(Fault::NotFound(_)) => None,
+            Err(fault) => Some((place, fault.to_string())),
         };
-        self.open.take_if(|_| outcomes.iter().any(|it| matches!(it, Err(Fault::Lost(_)))));
-        let failures = outcomes.into_iter().enumerate();
-        failures.filter_map(|(place, outcome)| Some((place, outcome.err()?.to_string()))).collect()
+        (0..files.len()).filter_map(trouble).collect()
     }
 
     fn release(&mut self) {

@@ -1,16 +1,16 @@
 //! How Get and List find the files that their properties choose, and that nobody is writing.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BinaryHeap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use stoplog_api::PropertyKind::{Regex, TimePeriod};
 use stoplog_api::{Millis, ProcessError, PropertyDescriptor as Property, now};
 use stoplog_kit::listing::search_size;
 use stoplog_kit::property::{flag, template, with_default};
-use stoplog_kit::{Context, Memory, Pattern, fingerprint};
+use stoplog_kit::{Context, Memory, Pattern, digest, fingerprint};
 
 use crate::path;
-use crate::remote::{Connection, Fault, Kind, Listed, Login, Stat};
+use crate::remote::{Connection, Fault, Kind, Listed, Login, Stat, unless_lost};
 
 const ROOT: Property =
     template("Remote Path", "The directory to search.").default(".").checked(path::check);
@@ -32,7 +32,7 @@ const SETTLING: Property = with_default(
     "Settling Time",
     TimePeriod,
     "5 sec",
-    "How long a file must be seen unchanged, unless it is a day old. NiFi does not wait.",
+    "How long a file must be seen unchanged. NiFi does not wait.",
 );
 /// Those that decide which files there are.
 pub(crate) const CHOOSERS: &[Property] =
@@ -42,7 +42,8 @@ pub(crate) const PATIENCE: &[Property] = &[SETTLING];
 const DEEPEST: usize = 100;
 /// Ends a loop of links on a server that does not say where they lead.
 const MOST_LINKS: usize = 4;
-/// No wrong clock or time zone makes a file that is being written look this old.
+/// A file this much older than its directory is not being written. The node's own clock cannot
+/// tell, as a device's may be years behind.
 const CERTAINLY_OLD: Millis = 24 * 60 * 60 * 1000;
 /// A longer wait is left to the schedule, since it would hold up a stop.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
@@ -95,6 +96,8 @@ struct Directory {
     /// Its path below the root.
     relative: String,
     links: usize,
+    /// If it has been listed already, the last name that there was room to keep.
+    after: Option<String>,
 }
 
 pub(crate) struct Survey {
@@ -108,6 +111,8 @@ pub(crate) struct Survey {
     path_filter: Option<Pattern>,
     dotted: bool,
     pub(crate) settling: Duration,
+    /// In the directory that is being searched, files from before this time need not settle.
+    long_ago: Millis,
     first_seen: Notes<Instant>,
     /// The exact times of files in rough listings.
     times: Notes<Millis>,
@@ -131,6 +136,7 @@ impl Survey {
             path_filter: Pattern::of(&**context, PATH_FILTER.name)?,
             dotted: !context.get::<bool>(IGNORE_DOTTED.name)?,
             settling: Duration::from_millis(context.millis(SETTLING.name)?.unwrap_or_default()),
+            long_ago: 0,
             first_seen: Notes { values: HashMap::new(), most },
             times: Notes { values: HashMap::new(), most: 4 * most },
             unsettled: None,
@@ -179,7 +185,7 @@ impl Survey {
     ) -> Result<bool, Fault> {
         collector.begin();
         self.unsettled = None;
-        let mut ahead = vec![Directory { relative: String::new(), links: 0 }];
+        let mut ahead = vec![Directory { relative: String::new(), links: 0, after: None }];
         let mut visited = HashSet::new();
         while let Some(directory) = ahead.pop() {
             let is_root = directory.relative.is_empty();
@@ -189,7 +195,8 @@ impl Survey {
                 path::join(&self.root, &directory.relative)
             };
             let mut visit = || {
-                if self.follow && self.recurse && !visited.insert(connection.resolve(&path)?) {
+                let may_recur = self.follow && self.recurse && directory.after.is_none();
+                if may_recur && !visited.insert(digest(connection.resolve(&path)?)) {
                     return Ok(true);
                 }
                 self.visit(connection, (&path, &directory), &mut ahead, collector)
@@ -223,48 +230,59 @@ impl Survey {
             }
             _ => true,
         };
-        let mut descend = |this: &mut Self, name: &str, links| {
-            let relative = path::join(&directory.relative, name);
-            if relative.split('/').count() > DEEPEST || links > MOST_LINKS {
-                this.tell(format!("'{relative}' is not searched: it lies too deep"));
-            } else if this.recurse {
-                ahead.push(Directory { relative, links });
-            }
-        };
+        if !self.settling.is_zero() {
+            self.long_ago = connection.last_change(path)?.min(now()).saturating_sub(CERTAINLY_OLD);
+        }
         // These need a request of their own, which FTP cannot make during a listing.
-        let (mut doubtful, mut has_room) = (Vec::new(), true);
+        let (mut later, most, mut has_room) = (BinaryHeap::new(), self.first_seen.most, true);
         connection.list(path, self.dotted, &mut |listed| {
             let Some((name, mut stat, rough)) = self.admit(path, listed) else { return Ok(true) };
+            let rough = rough.filter(|_| stat.kind == Kind::File).map(|line| digest((path, line)));
             match stat.kind {
-                Kind::Directory => descend(self, name, directory.links),
-                Kind::Link if self.follow => doubtful.push((name.to_owned(), stat, None)),
+                Kind::Directory if self.recurse => {}
+                Kind::Link if self.follow => {}
                 Kind::File if is_chosen && self.chooses(name)? => {
-                    let rough = rough.map(|line| stoplog_kit::digest((path, line)));
                     if let Some(time) = rough.map_or(Some(stat.modified), |it| self.times.get(it)) {
                         stat.modified = time;
-                        has_room =
-                            self.offer(File { path: path::join(path, name), stat }, collector);
-                    } else if doubtful.len() < self.first_seen.most {
-                        doubtful.push((name.to_owned(), stat, rough));
-                    } else {
-                        // A later search gets to it, as those before it are then noted or gone.
-                        self.unsettled = Some(0);
+                        has_room = directory.after.is_some()
+                            || self.offer(File { path: path::join(path, name), stat }, collector);
+                        return Ok(has_room);
                     }
                 }
-                _ => {}
+                _ => return Ok(true),
             }
-            Ok(has_room)
-        })?;
-        for (name, listed, rough) in doubtful {
-            let path = path::join(path, &name);
-            match has_room.then(|| connection.stat(&path)) {
-                None => break,
-                Some(Ok(stat)) if stat.kind == Kind::Directory => {
-                    descend(self, &name, directory.links + 1)
+            if Some(name) > directory.after.as_deref() {
+                later.push((name.to_owned(), stat, rough));
+                if later.len() > most {
+                    later.pop();
                 }
-                Some(Ok(stat))
-                    if stat.kind == Kind::File && is_chosen && self.chooses(&name)? =>
-                {
+            }
+            Ok(true)
+        })?;
+        if let Some((last, ..)) = later.peek().filter(|_| later.len() == most) {
+            let relative = directory.relative.clone();
+            ahead.push(Directory { relative, links: directory.links, after: Some(last.clone()) });
+        }
+        for (name, listed, rough) in later.into_sorted_vec() {
+            if !has_room {
+                break;
+            }
+            let path = path::join(path, &name);
+            let found = match listed.kind {
+                Kind::Directory => Ok(listed.clone()),
+                _ => unless_lost(connection.stat(&path))?,
+            };
+            match found {
+                Ok(stat) if stat.kind == Kind::Directory && self.recurse => {
+                    let relative = path::join(&directory.relative, &name);
+                    let links = directory.links + usize::from(listed.kind != Kind::Directory);
+                    if relative.split('/').count() > DEEPEST || links > MOST_LINKS {
+                        self.tell(format!("'{relative}' is not searched: it lies too deep"));
+                    } else {
+                        ahead.push(Directory { relative, links, after: None });
+                    }
+                }
+                Ok(stat) if stat.kind == Kind::File && is_chosen && self.chooses(&name)? => {
                     let Stat { size, modified, .. } = stat;
                     if let Some(line) = rough.filter(|_| modified + PAST_ITS_MINUTE < now()) {
                         self.times.insert(line, modified);
@@ -273,9 +291,8 @@ impl Survey {
                         if rough.is_some() { Stat { size, modified, ..listed } } else { stat };
                     has_room = self.offer(File { path, stat }, collector);
                 }
-                Some(Ok(_) | Err(Fault::NotFound(_))) => {}
-                Some(Err(fault)) if fault.is_of_the_server() => return Err(fault),
-                Some(Err(fault)) => self.tell(format!("'{path}' is passed over: {fault}")),
+                Ok(_) | Err(Fault::NotFound(_)) => {}
+                Err(fault) => self.tell(format!("'{path}' is passed over: {fault}")),
             }
         }
         Ok(has_room)
@@ -314,9 +331,10 @@ impl Survey {
     fn offer(&mut self, file: File, collector: &mut dyn Collector) -> bool {
         let (digest, modified) = (self.digest(&file), file.stat.modified);
         if !collector.wants(&file, digest) {
+            self.forget(digest);
             return true;
         }
-        if self.settling.is_zero() || modified > 0 && modified + CERTAINLY_OLD < now() {
+        if self.settling.is_zero() || (1..self.long_ago).contains(&modified) {
             return collector.take(file, digest);
         }
         match self.first_seen.get(digest) {

@@ -3,19 +3,23 @@
 
 use std::collections::VecDeque;
 use std::io::{BufRead, Read, Write};
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
-use futures_util::future::{OptionFuture, join, join3};
+use futures_util::future::{Either, OptionFuture, join, join3, select};
 use futures_util::{StreamExt, stream};
 use russh::client::Handle;
 use russh_sftp::client::error::Error;
 use russh_sftp::client::{Config, RawSftpSession};
 use russh_sftp::extensions::{FSYNC, LIMITS, POSIX_RENAME};
 use russh_sftp::protocol::{FileAttributes, OpenFlags, SftpHandle, Status, StatusCode};
-use stoplog_api::ProcessError;
+use stoplog_api::{Millis, ProcessError};
 use tokio::runtime::{Builder, Runtime};
 
-use super::ssh::{self, Settings, Verifier};
-use crate::remote::{Connection, Fault, Kind, Listed, Login, Stamp, Stat, or_gone};
+use super::ssh::{self, Settings, Watcher};
+use crate::remote::{Connection, Fault, Kind, Listed, Login, Stamp, Stat, unless_lost};
 
 /// The most content that has been asked for or sent without an answer.
 pub(super) const IN_FLIGHT: usize = 4 << 20;
@@ -23,12 +27,18 @@ pub(super) const IN_FLIGHT: usize = 4 << 20;
 const USUAL_BLOCK: usize = 32 << 10;
 const LARGEST_BLOCK: usize = 128 << 10;
 const REQUESTS_AT_ONCE: usize = 64;
+/// A server is silent while it syncs, so one sync must not have gigabytes to write.
+const MOST_UNSYNCED: u64 = 256 << 20;
+/// Silence is counted in steps, so that a stall of this thread is not taken for it.
+const STEPS_OF_SILENCE: u32 = 4;
 
 pub(super) struct Session {
     sftp: Sftp,
     /// The last file that was read, which is closed along with the next request.
     unclosed: Option<SftpHandle>,
-    _ssh: Handle<Verifier>,
+    heard: Arc<AtomicBool>,
+    timeout: Duration,
+    _ssh: Handle<Watcher>,
     runtime: Runtime,
 }
 
@@ -44,9 +54,6 @@ impl From<Error> for Fault {
         let (code, text) = match cause {
             Error::Status(Status { status_code, error_message, .. }) => {
                 (status_code, error_message)
-            }
-            Error::Timeout => {
-                return Self::Lost("the server did not answer within 'Data Timeout'".to_owned());
             }
             Error::Limited(why) => return Self::Refused(why),
             cause => return Self::Lost(format!("the connection was lost ({cause})")),
@@ -94,31 +101,50 @@ impl Session {
         let stream = login.dial(limit)?;
         let runtime =
             Builder::new_current_thread().enable_all().build().map_err(ProcessError::Io)?;
+        let heard = Arc::<AtomicBool>::default();
         let opening = async {
-            let mut ssh = settings.connect(stream, login).await?;
+            let mut ssh = settings.connect(stream, login, heard.clone()).await?;
             ssh::log_in(&mut ssh, login, key).await?;
             let channel = ssh.channel_open_session().await?;
             channel.request_subsystem(true, "sftp").await?;
-            let request_timeout_secs = settings.timeouts.data.as_secs_f64().ceil() as u64;
-            let config = Config { request_timeout_secs, ..Config::default() };
+            // On a slow link, an answer may take any time to get through those before it.
+            let config = Config { request_timeout_secs: u64::MAX, ..Config::default() };
             let raw = RawSftpSession::new_with_config(channel.into_stream(), config);
             Ok::<_, Fault>((ssh, Sftp::begin(raw).await?))
         };
         let opened = runtime.block_on(async { tokio::time::timeout(limit, opening).await });
         let (_ssh, sftp) = opened.map_err(|_| Fault::silence(limit))??;
-        Ok(Self { sftp, unclosed: None, _ssh, runtime })
+        Ok(Self { sftp, unclosed: None, heard, timeout: settings.timeouts.data, _ssh, runtime })
     }
 
-    fn run<T>(&mut self, work: impl AsyncFnOnce(&Sftp) -> T) -> T {
+    /// Gives the work up if the server falls silent.
+    fn run<T>(&mut self, work: impl AsyncFnOnce(&Sftp) -> Result<T, Fault>) -> Result<T, Fault> {
         let closing = OptionFuture::from(self.unclosed.take().map(|it| self.sftp.raw.close(it)));
-        self.runtime.block_on(join(closing, work(&self.sftp))).1
+        let silence = async {
+            let mut steps = 0;
+            while steps < STEPS_OF_SILENCE {
+                tokio::time::sleep(self.timeout / STEPS_OF_SILENCE).await;
+                steps = if self.heard.swap(false, Relaxed) { 0 } else { steps + 1 };
+            }
+        };
+        match self.runtime.block_on(select(pin!(join(closing, work(&self.sftp))), pin!(silence))) {
+            Either::Left(((_, outcome), _)) => outcome,
+            Either::Right(_) => Err(Fault::silence(self.timeout)),
+        }
+    }
+
+    fn ask<T>(
+        &mut self,
+        request: impl AsyncFnOnce(&RawSftpSession) -> Result<T, Error>,
+    ) -> Result<T, Fault> {
+        self.run(async |sftp| Ok(request(&sftp.raw).await?))
     }
 
     fn order(
         &mut self,
         request: impl AsyncFnOnce(&RawSftpSession) -> Result<Status, Error>,
     ) -> Result<(), Fault> {
-        Ok(self.run(async |sftp| request(&sftp.raw).await).map(drop)?)
+        self.ask(request).map(drop)
     }
 }
 
@@ -175,7 +201,7 @@ impl Sftp {
                 _ => known.confirm(now).map(|()| Vec::new()),
             }
         });
-        let mut blocks = std::pin::pin!(blocks.buffered(IN_FLIGHT / self.block.max(USUAL_BLOCK)));
+        let mut blocks = pin!(blocks.buffered(IN_FLIGHT / self.block.max(USUAL_BLOCK)));
         while let Some(block) = blocks.next().await {
             to.write_all(&block?).map_err(Fault::content)?;
         }
@@ -196,6 +222,9 @@ impl Sftp {
                 unanswered
                     .push_back((offset, self.raw.write_nowait(file.as_bytes(), offset, &block)?));
                 offset += length as u64;
+                if offset % MOST_UNSYNCED < length as u64 {
+                    self.sync(file.clone()).await?;
+                }
                 while let Some((_, oldest)) =
                     unanswered.pop_front_if(|it| offset - it.0 >= IN_FLIGHT as u64)
                 {
@@ -234,7 +263,7 @@ impl Connection for Session {
     }
 
     fn rest(&mut self) {
-        self.run(async |_| ());
+        let _ = self.run(async |_| Ok(()));
     }
 
     fn list(
@@ -243,7 +272,7 @@ impl Connection for Session {
         _: bool,
         each: &mut dyn FnMut(Listed<'_>) -> Result<bool, Fault>,
     ) -> Result<(), Fault> {
-        let handle = self.run(async |sftp| sftp.raw.opendir(directory).await)?.handle;
+        let handle = self.ask(async |raw| raw.opendir(directory).await)?.handle;
         let listed = self.run(async |sftp| {
             while let Some(page) =
                 until_end(sftp.raw.readdir(handle.clone()).await)?.filter(|it| !it.files.is_empty())
@@ -264,17 +293,20 @@ impl Connection for Session {
         self.run(async |sftp| sftp.stat(path).await)
     }
 
+    fn last_change(&mut self, directory: &str) -> Result<Millis, Fault> {
+        Ok(unless_lost(self.stat(directory))?.map_or(0, |it| it.modified))
+    }
+
     fn resolve(&mut self, directory: &str) -> Result<String, Fault> {
-        let found = self.run(async |sftp| sftp.raw.realpath(directory).await)?.files.pop();
+        let found = self.ask(async |raw| raw.realpath(directory).await)?.files.pop();
         found
             .map(|it| it.filename.to_string())
             .ok_or_else(|| Fault::Refused("the server gave no path".to_owned()))
     }
 
     fn download(&mut self, path: &str, known: &Stat, to: &mut dyn Write) -> Result<(), Fault> {
-        let open =
-            async |sftp: &Sftp| sftp.raw.open(path, OpenFlags::READ, FileAttributes::empty()).await;
-        let file = self.run(open)?.handle;
+        let (flags, attributes) = (OpenFlags::READ, FileAttributes::empty());
+        let file = self.ask(async |raw| raw.open(path, flags, attributes).await)?.handle;
         let downloaded = self.run(async |sftp| sftp.download(&file, path, known, to).await);
         self.unclosed = Some(file);
         downloaded
@@ -340,7 +372,11 @@ impl Connection for Session {
         })
     }
 
-    fn remove_unchanged(&mut self, files: &[(&str, &Stat)]) -> Vec<Result<(), Fault>> {
+    fn remove_unchanged(
+        &mut self,
+        files: &[(&str, &Stat)],
+        outcomes: &mut Vec<Result<(), Fault>>,
+    ) -> Result<(), Fault> {
         self.run(async |sftp| {
             let removals = stream::iter(files).map(async |&(path, known)| {
                 if sftp.stat(path).await?.is_like(known) {
@@ -348,7 +384,11 @@ impl Connection for Session {
                 }
                 Ok(())
             });
-            removals.buffered(REQUESTS_AT_ONCE).map(or_gone).collect().await
+            let mut removals = pin!(removals.buffered(REQUESTS_AT_ONCE));
+            while let Some(outcome) = removals.next().await {
+                outcomes.push(unless_lost(outcome)?);
+            }
+            Ok(())
         })
     }
 }

@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use russh::client::{self, Config, Handle, KeyboardInteractiveAuthResponse as Dialogue};
 use russh::keys::{
     self, Algorithm, HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKeyOrCertificate,
 };
-use russh::{Preferred, cipher, compression, kex};
+use russh::{ChannelId, Preferred, cipher, compression, kex};
 use stoplog_api::{LogLevel, ProcessError, PropertyDescriptor as Property};
 use stoplog_kit::Context;
 
@@ -88,11 +89,13 @@ impl Settings {
         Ok(Self { timeouts, known_hosts, algorithms })
     }
 
+    /// `heard` is set whenever any part of an answer arrives.
     pub(super) async fn connect(
         &self,
         stream: std::net::TcpStream,
         login: &Login,
-    ) -> Result<Handle<Verifier>, Fault> {
+        heard: Arc<AtomicBool>,
+    ) -> Result<Handle<Watcher>, Fault> {
         let read = |files: &Vec<_>| HostKeys::read(files, &login.host, login.port);
         let host_keys = self.known_hosts.as_ref().map(read).transpose().map_err(Fault::Login)?;
         let mut preferred = self.algorithms.clone();
@@ -108,17 +111,25 @@ impl Settings {
         let stream =
             stream.set_nonblocking(true).and_then(|()| tokio::net::TcpStream::from_std(stream));
         let stream = stream.map_err(russh::Error::from)?;
-        client::connect_stream(Arc::new(config), stream, Verifier(host_keys)).await
+        client::connect_stream(Arc::new(config), stream, Watcher { host_keys, heard }).await
     }
 }
 
-pub(super) struct Verifier(Option<HostKeys>);
+pub(super) struct Watcher {
+    host_keys: Option<HostKeys>,
+    heard: Arc<AtomicBool>,
+}
 
-impl client::Handler for Verifier {
+impl client::Handler for Watcher {
     type Error = Fault;
 
+    async fn data(&mut self, _: ChannelId, _: &[u8], _: &mut client::Session) -> Result<(), Fault> {
+        self.heard.store(true, Relaxed);
+        Ok(())
+    }
+
     async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, Fault> {
-        match (&self.0, shown) {
+        match (&self.host_keys, shown) {
             (None, _) => Ok(true),
             (Some(keys), PublicKeyOrCertificate::PublicKey { key, .. }) => {
                 keys.judge(key).map(|()| true).map_err(Fault::Login)
@@ -156,7 +167,7 @@ pub(super) fn read_key(login: &Login) -> Result<Option<PrivateKey>, Fault> {
 
 /// Tries the key and then the password, as a server may want either or both.
 pub(super) async fn log_in(
-    ssh: &mut Handle<Verifier>,
+    ssh: &mut Handle<Watcher>,
     Login { user, password, .. }: &Login,
     key: Option<PrivateKey>,
 ) -> Result<(), Fault> {
@@ -199,7 +210,7 @@ pub(super) async fn log_in(
 
 /// The way in which servers that use PAM ask for a password.
 async fn answer_prompts(
-    ssh: &mut Handle<Verifier>,
+    ssh: &mut Handle<Watcher>,
     user: &str,
     password: &str,
 ) -> Result<bool, Fault> {

@@ -15,6 +15,11 @@ fn descriptor(name: &str) -> ProcessorDescriptor {
     registry.processor(name).unwrap().clone()
 }
 
+/// Over FTP every file must settle, which few tests have time for.
+fn at_once(name: &str) -> Pairs<'static> {
+    if ["GetFTP", "ListFTP"].contains(&name) { &[("Settling Time", "0 sec")] } else { &[] }
+}
+
 /// Takes what is in `success`, as sorted values of these attributes.
 fn taken(runner: &TestRunner, names: &[&str]) -> Vec<String> {
     let mut values: Vec<_> = runner.take("success").iter().map(|it| it.values(names)).collect();

@@ -62,7 +62,7 @@ fn start(
     properties: Pairs,
 ) -> Result<TestRunner, stoplog_api::ProcessError> {
     let login = [("Hostname", "127.0.0.1"), ("Port", port), ("Username", "ann"), ("Password", "x")];
-    TestRunner::start(&descriptor(name), &[&login, properties].concat())
+    TestRunner::start(&descriptor(name), &[&login, at_once(name), properties].concat())
 }
 
 impl Script {

@@ -15,13 +15,14 @@ on_each_server!(
     a_file_that_is_being_written_is_left,
     a_file_that_cannot_be_taken_holds_back_no_other,
     i3_each_file_is_listed_once_across_a_restart,
+    more_names_than_memory_holds_are_all_found,
     fetch_tells_its_failures_apart,
     fetch_moves_a_file_without_losing_another,
     put_resolves_conflicts,
 );
 
 fn files_go_there_and_back_unchanged(remote: Remote) {
-    let files = [("-l [a]* é", 1), ("empty", 0), ("large", (9 << 20) + 1), ("round", 256 << 10)];
+    let files = [("-l [a]* é ", 1), ("empty", 0), ("large", (9 << 20) + 1), ("round", 256 << 10)];
     let properties = [
         ("Remote Path", "in/${to}"),
         ("Create Directory", "true"),
@@ -136,16 +137,22 @@ fn back_pressure_leaves_the_backlog_on_the_server(remote: Remote) {
 }
 
 fn a_file_that_is_being_written_is_left(remote: Remote) {
-    for verb in ["List", "Get"] {
-        let patient = remote.start(verb, &[("Settling Time", "1 hour")]);
-        fs::write(remote.path("in/young"), "").unwrap();
-        remote.write("in/old", "old");
-        patient.run().unwrap();
-        assert_eq!(taken(&patient, &["filename"]), ["old"]);
-
-        let runner = remote.start(verb, &[("Settling Time", "20 ms")]);
+    fs::write(remote.path("in/young"), "").unwrap();
+    remote.write("in/old", "old");
+    let take = |verb, settling| {
+        let runner = remote.start(verb, &[("Settling Time", settling)]);
         runner.trigger().unwrap();
-        assert_eq!(taken(&runner, &["filename"]), ["young"]);
+        taken(&runner, &["filename"]).join(" ")
+    };
+    // So it looks on a device whose clock is years behind.
+    let date = |time| File::open(remote.path("in")).unwrap().set_modified(time).unwrap();
+    for verb in ["List", "Get"] {
+        date(UNIX_EPOCH + Duration::from_secs(LONG_AGO));
+        assert_eq!(take(verb, "1 hour"), "");
+        date(std::time::SystemTime::now());
+        let expected =
+            if remote.program == Program::OpenSsh { ["old", "young"] } else { ["", "old young"] };
+        assert_eq!([take(verb, "1 hour"), take(verb, "20 ms")], expected);
     }
     // One that grows after its listing is not delivered in part.
     let get = remote.start("Get", &[("Max Selects", "1")]);
@@ -216,6 +223,27 @@ fn i3_each_file_is_listed_once_across_a_restart(remote: Remote) {
     remote.write("in/a", "longer");
     list.run().unwrap();
     assert_eq!(taken(&list, &["filename", "file.size"]), ["a 6"]);
+}
+
+fn more_names_than_memory_holds_are_all_found(mut remote: Remote) {
+    // Room for three.
+    remote.setup.memory_budget = 3 * 4096;
+    let mut expected = Vec::new();
+    for number in 0..5 {
+        for (directory, name) in
+            [("in".into(), format!("{number}f")), (format!("in/{number}"), "f".into())]
+        {
+            remote.write(&format!("{directory}/{name}"), "text");
+            // Too new to be taken without settling.
+            let file = File::open(remote.path(&format!("{directory}/{name}"))).unwrap();
+            file.set_modified(std::time::SystemTime::now()).unwrap();
+            expected.push(format!("{directory} {name}"));
+        }
+    }
+    expected.sort();
+    let list = remote.start("List", &[("Search Recursively", "true"), ("Settling Time", "1 ms")]);
+    list.run().unwrap();
+    assert_eq!(taken(&list, &["path", "filename"]), expected);
 }
 
 fn fetch_tells_its_failures_apart(remote: Remote) {

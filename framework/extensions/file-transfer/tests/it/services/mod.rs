@@ -17,7 +17,7 @@ use crate::*;
 const PASSWORD: &str = "open sesame";
 const HASH: &str = "$6$stoplog$pDdy8Fi8MkYoiAQeWbQLaWMApD1xoNodsu5P7Vhn4mM.C71Xw1yLssfRgcF3FMo3k5OmEEsicwTWGmAeKzZSD.";
 const USER_ID: u32 = 4242;
-/// Long enough ago that no file needs to settle.
+/// Long enough ago that over SFTP no file needs to settle.
 const LONG_AGO: u64 = 1_600_000_000;
 
 const PYFTPDLIB: &str = "
@@ -210,8 +210,9 @@ impl Remote {
             "Fetch" => ("Remote File", "${path}/${filename}"),
             _ => ("Remote Path", if verb == "Put" { "out" } else { "in" }),
         };
-        let descriptor = descriptor(&format!("{verb}{}", self.scheme().to_uppercase()));
-        self.setup.start(&descriptor, &[&login, trust, &[place], properties].concat()).unwrap()
+        let name = format!("{verb}{}", self.scheme().to_uppercase());
+        let properties = [&login, trust, &[place], at_once(&name), properties].concat();
+        self.setup.start(&descriptor(&name), &properties).unwrap()
     }
 }
 

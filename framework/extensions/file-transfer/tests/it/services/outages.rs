@@ -103,6 +103,23 @@ fn a_connection_is_kept_until_it_is_lost(remote: Remote) {
 }
 
 #[test]
+fn a_slow_link_is_not_taken_for_silence() {
+    let (shaky, content) = (Shaky::new(Remote::new(Program::OpenSsh, "")), noise(4 << 20));
+    shaky.remote.write("in/a", &content);
+    let get = shaky.start("Get", &[("Data Timeout", "2 sec")]);
+    shaky.relay.allow(Some(128 << 10));
+    std::thread::scope(|scope| {
+        let trigger = scope.spawn(|| get.trigger());
+        while !trigger.is_finished() {
+            std::thread::sleep(Duration::from_millis(100));
+            shaky.relay.allow(Some(128 << 10));
+        }
+        trigger.join().unwrap().unwrap();
+    });
+    assert!(get.take_one("success").content == content);
+}
+
+#[test]
 fn a_server_that_falls_silent_is_given_up_on() {
     let shaky = Shaky::new(Remote::new(Program::OpenSsh, ""));
     shaky.remote.write("in/a", noise(SIZE));
