@@ -21,8 +21,10 @@ use tokio::sync::mpsc;
 
 use crate::fault::{Fault, Refusal, parse};
 
-/// Content is sent in blocks of this size, of which a request holds about four.
+/// Content is sent in blocks of this size.
 pub(crate) const BLOCK: usize = 256 << 10;
+/// About how many of them a request and its socket hold.
+const HELD_BLOCKS: u32 = 4;
 /// A page of 1,000 keys of the greatest length, all escaped, takes about 4 MB.
 const LARGEST_ANSWER: usize = 16 << 20;
 /// Amazon closes a connection that has been idle for 20 seconds.
@@ -72,12 +74,24 @@ pub(crate) struct Response<'a> {
     inner: reqwest::Response,
 }
 
+async fn within<T>(limit: Duration, step: impl Future<Output = T>) -> Result<T, Fault> {
+    tokio::time::timeout(limit, step).await.map_err(|_| {
+        let limit = TimePeriod::from_millis(limit.as_millis() as u64);
+        Fault::Lost(format!("the server did not answer within {limit}"))
+    })
+}
+
 impl Client {
     pub(crate) fn new(tls: Option<SslContext>, timeout: Duration) -> Result<Self, ProcessError> {
         let http = reqwest::Client::builder()
             .tls_backend_preconfigured(tls.unwrap_or_default().client()?)
             .redirect(reqwest::redirect::Policy::none())
             .no_proxy()
+            // Whatever features a program turns on, an object is read as it was stored.
+            .no_gzip()
+            .no_brotli()
+            .no_zstd()
+            .no_deflate()
             .pool_idle_timeout(LONGEST_IDLE)
             .user_agent(concat!("stoplog/", env!("CARGO_PKG_VERSION")));
         let runtime = RUNTIME.as_ref().map_err(|cause| bad_input(format!("no threads: {cause}")));
@@ -85,10 +99,7 @@ impl Client {
     }
 
     async fn in_time<T>(&self, step: impl Future<Output = T>) -> Result<T, Fault> {
-        tokio::time::timeout(self.timeout, step).await.map_err(|_| {
-            let limit = TimePeriod::from_millis(self.timeout.as_millis() as u64);
-            Fault::Lost(format!("the server did not answer within {limit}"))
-        })
+        within(self.timeout, step).await
     }
 
     /// Makes one attempt.
@@ -162,7 +173,8 @@ impl Client {
             Either::Left((answer, _)) => Ok(answer?),
             Either::Right((fed, answer)) => {
                 fed?;
-                Ok(self.in_time(answer).await??)
+                // On a slow link, the last blocks have yet to leave.
+                Ok(within(self.timeout.saturating_mul(HELD_BLOCKS), answer).await??)
             }
         }
     }
@@ -179,6 +191,11 @@ impl Response<'_> {
 
     pub(crate) fn header(&self, name: &str) -> Option<&str> {
         text(self.headers().get(name)?)
+    }
+
+    pub(crate) fn is_web_page(&self) -> bool {
+        let is_html = self.header("content-type").is_some_and(|it| it.starts_with("text/html"));
+        is_html && self.length() != Some(0)
     }
 
     pub(crate) fn length(&self) -> Option<u64> {

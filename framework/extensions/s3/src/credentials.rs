@@ -19,7 +19,7 @@ use stoplog_kit::{bad_input, proxy};
 
 use crate::bucket::{SIGNER_CLASS, SIGNER_MODULE, amazon_host, check_endpoint, check_region};
 use crate::client::{Body, Client, Request, Signer, form};
-use crate::fault::{Fault, parse, persist};
+use crate::fault::{Fault, parse};
 
 const INTERFACE: &str = "AWSCredentialsProviderService";
 pub(crate) const SERVICE: Property = Property::new(
@@ -143,9 +143,11 @@ struct Role {
 struct Shared {
     source: Source,
     role: Option<Role>,
-    /// With the time at which it is to be replaced.
-    current: Mutex<Option<(Arc<AwsCredential>, Instant)>>,
+    current: Mutex<Option<Current>>,
 }
+
+/// A key or why there is none, and the time until which that stands.
+type Current = (Result<Arc<AwsCredential>, String>, Instant);
 
 #[derive(Clone)]
 pub(crate) struct Credentials(Arc<Shared>);
@@ -280,16 +282,10 @@ impl Role {
         }
         let signer = Signer { key: Some(key), service: "sts", region: &self.region };
         let kind = HeaderValue::from_static("application/x-www-form-urlencoded");
-        let answer: Holder<Holder<Session>> = persist(|| {
-            let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, kind.clone())]);
-            let (url, body) = (self.url.clone(), Body::Whole(self.form.clone().into()));
-            parse(
-                &self
-                    .client
-                    .send(Request { method: Method::POST, url, headers, body }, &signer)?
-                    .bytes()?,
-            )
-        })?;
+        let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, kind)]);
+        let (url, body) = (self.url.clone(), Body::Whole(self.form.clone().into()));
+        let request = Request { method: Method::POST, url, headers, body };
+        let answer: Holder<Holder<Session>> = parse(&self.client.send(request, &signer)?.bytes()?)?;
         let Session { access_key_id: key_id, secret_access_key: secret_key, session_token } =
             answer.inner.inner;
         Ok(AwsCredential { key_id, secret_key, token: Some(session_token) })
@@ -331,25 +327,30 @@ impl Credentials {
     /// `None` if requests go unsigned.
     pub(crate) fn key(&self) -> Result<Option<Arc<AwsCredential>>, Fault> {
         let Shared { source, role, current } = &*self.0;
+        let asked = Instant::now();
         let mut current = current.lock();
-        if let Some((key, _)) = current.as_ref().filter(|(_, until)| Instant::now() < *until) {
-            return Ok(Some(key.clone()));
+        if let Some((key, _)) = current.as_ref().filter(|(_, until)| asked < *until) {
+            return key.clone().map(Some).map_err(Fault::Lost);
         }
-        let own = match source {
+        let mut key = match source {
             Source::Anonymous => return Ok(None),
-            Source::Key(key) => key.clone(),
-            Source::File(path, profile) => read_key(path, profile.as_deref())?.into(),
+            Source::Key(key) => Ok(key.clone()),
+            Source::File(path, profile) => {
+                read_key(path, profile.as_deref()).map(Arc::new).map_err(|it| it.to_string())
+            }
         };
-        let (key, life) = match role {
-            Some(role) => (
-                role.assume(&own)
-                    .map_err(|it| Fault::Lost(format!("the role cannot be taken on: {it}")))?
-                    .into(),
-                role.life / 2,
-            ),
-            None => (own, FILE_LIFE),
+        if let (Ok(own), Some(role)) = (&key, role) {
+            let assumed = role.assume(own).map(Arc::new);
+            key = assumed.map_err(|it| format!("the role cannot be taken on: {it}"));
+        }
+        let life = match (&key, role) {
+            // Those that have waited for this attempt do not each wait out another.
+            (Err(_), _) => Duration::ZERO,
+            (_, Some(role)) => role.life / 2,
+            (_, None) => FILE_LIFE,
         };
-        Ok(Some(current.insert((key, Instant::now() + life)).0.clone()))
+        *current = Some((key.clone(), Instant::now() + life));
+        key.map(Some).map_err(Fault::Lost)
     }
 }
 

@@ -85,7 +85,15 @@ impl Upload<'_> {
                 true => Body::Whole(whole.clone()),
                 false => Body::Streamed(open()?, length),
             };
-            self.bucket.send((Method::PUT, self.key, query), headers.clone(), body)
+            let response =
+                self.bucket.send((Method::PUT, self.key, query), headers.clone(), body)?;
+            // Some web servers and gateways say 200 to anything.
+            match response.header("etag").is_some() && !response.is_web_page() {
+                true => Ok(response),
+                false => Err(Fault::Lost(
+                    "the answer is not S3's, so nothing is known to be stored".to_owned(),
+                )),
+            }
         })
     }
 

@@ -22,6 +22,10 @@ fn answer(status: u16, headers: &str, body: &str) -> String {
     )
 }
 
+fn stored() -> String {
+    answer(200, "etag: \"p\"\r\n", "")
+}
+
 fn refusal(status: u16, code: &str) -> String {
     answer(
         status,
@@ -121,8 +125,7 @@ fn the_first_version_of_a_listing_goes_on_from_its_last_key_and_never_in_a_circl
 
 #[test]
 fn only_what_may_pass_is_tried_again() {
-    let script =
-        serve(&[refusal(503, "SlowDown"), refusal(400, "RequestTimeout"), answer(200, "", "")]);
+    let script = serve(&[refusal(503, "SlowDown"), refusal(400, "RequestTimeout"), stored()]);
     script.start("PutS3Object", &[]).process(NAMED, "text").take_one("success");
 
     let script = serve(&[
@@ -140,16 +143,54 @@ fn only_what_may_pass_is_tried_again() {
 }
 
 #[test]
+fn a_server_that_says_yes_to_anything_has_stored_nothing() {
+    let page = answer(200, "etag: \"1\"\r\ncontent-type: text/html\r\n", "<p>Welcome</p>");
+    let script = serve(&[answer(200, "", ""), page, answer(204, "", "")]);
+    script.start("PutS3Object", &[]).process(NAMED, "text").take_failure("the answer is not S3's");
+}
+
+#[test]
+fn the_last_blocks_have_time_to_leave() {
+    let script = serve(&[stored()]);
+    let put = script.start("PutS3Object", &[("Communications Timeout", "1 sec")]);
+    put.enqueue(NAMED, &vec![0; 300 << 10]);
+    std::thread::scope(|scope| {
+        // The server reads no content until it can note the request.
+        let requests = script.requests.lock();
+        scope.spawn(|| put.trigger().unwrap());
+        std::thread::sleep(std::time::Duration::from_millis(1500));
+        drop(requests);
+    });
+    put.take_one("success");
+}
+
+#[test]
+fn a_key_that_cannot_be_had_costs_few_flowfiles_and_few_requests() {
+    let (script, place) = (serve(&vec![refusal(503, "Down"); 100]), tempfile::tempdir().unwrap());
+    let file = place.path().join("key").display().to_string();
+    std::fs::write(&file, "accessKey=a\nsecretKey=b").unwrap();
+    let role = [("Assume Role ARN", "role"), ("assume-role-sts-endpoint", &script.endpoint)];
+    let nodes = [node(&[("Credentials File", &file)]), node(&[KEY, &role].concat())];
+    std::fs::remove_file(&file).unwrap();
+    for (node, cause) in nodes.into_iter().zip(["there are no credentials", "503 Down"]) {
+        let put = start(&node.unwrap(), "PutS3Object", &script.endpoint, &[]).unwrap();
+        (0..20).for_each(|_| put.enqueue(&[], b"text"));
+        put.trigger().unwrap();
+        assert_has(put.log(), cause);
+        assert!(put.queued() >= 12 && script.lines().len() <= 3 * 8, "{cause}");
+    }
+}
+
+#[test]
 fn an_upload_is_complete_only_if_the_body_of_the_answer_says_so() {
     let begun = answer(200, "", "<R><UploadId>u</UploadId></R>");
-    let part = answer(200, "etag: \"p\"\r\n", "");
     let upload = |key, time| {
         format!(
             "<Upload><Key>{key}</Key><UploadId>{key}</UploadId><Initiated>{time}-01-01T00:00:00Z</Initiated></Upload>"
         )
     };
     let unfinished = format!("<R>{}{}</R>", upload("old", 2020), upload("new", 2999));
-    let (parts, gone) = ([begun, part.clone(), part], answer(204, "", ""));
+    let (parts, gone) = ([begun, stored(), stored()], answer(204, "", ""));
     let done = [
         refusal(200, "InternalError"),
         answer(200, "", "<R><ETag>&quot;e-2&quot;</ETag></R>"),
@@ -216,7 +257,7 @@ fn a_silent_server_is_given_up_on_and_costs_few_flowfiles() {
 
 #[test]
 fn attributes_name_no_other_place_and_add_no_header() {
-    let script = serve(&[answer(200, "", "")]);
+    let script = serve(&[stored()]);
     let properties =
         [("Bucket", "${bucket}"), ("Region", "attribute-defined-region"), ("note", "${note}")];
     let put = script.start("PutS3Object", &properties);

@@ -64,8 +64,12 @@ impl Minio {
 #[test]
 fn objects_go_there_and_back_unchanged() {
     let minio = Minio::new("http");
-    let objects =
-        [("a b+c%20&é?", 1), ("dir/empty", 0), ("parts", (10 << 20) + 1), ("streamed", 1 << 20)];
+    let objects = [
+        ("a b+c%20&é?*'(~)=:#\n", 1),
+        ("dir/empty", 0),
+        ("parts", (10 << 20) + 1),
+        ("streamed", 1 << 20),
+    ];
     let stored = [
         ("Content Type", "text/csv"),
         ("Storage Class", "ReducedRedundancy"),
