@@ -99,8 +99,9 @@ fn with_sftp(dir: &Path, load: Load, commands: &str) -> Result<f64> {
 fn get_sftp(dir: &Path, load: Load) -> Result<f64> {
     let server = OpenSsh::start(dir)?;
     make_files(dir, load)?;
-    let node = start(dir, None, &sftp_processor(dir, &server, "GetSFTP", "files"), "", "")?;
+    let get = sftp_processor(dir, &server, "GetSFTP", "files");
     time(|| {
+        let node = start(dir, None, &get, "", "")?;
         wait(node, || Ok(processor(node, "Discard")?.taken == load.0))?;
         wait(node, || Ok(fs::read_dir(dir.join("files"))?.next().is_none()))
     })
@@ -161,10 +162,10 @@ impl Minio {
         self.rclone(dir, &["copy", "files", ":s3:things"])
     }
 
-    fn processor(&self, name: &str, more: &str) -> String {
+    fn processor(&self, name: &str) -> String {
         format!(
             "type: {name}, properties: {{Bucket: things, Region: us-east-1, Access Key ID: {KEY}, \
-             Secret Access Key: {KEY}, Endpoint Override URL: '{}'{more}}}",
+             Secret Access Key: {KEY}, Endpoint Override URL: '{}'}}",
             self.endpoint
         )
     }
@@ -173,9 +174,11 @@ impl Minio {
 fn fetch_s3(dir: &Path, load: Load) -> Result<f64> {
     let minio = Minio::start(dir)?;
     make_files(dir, load).and_then(|()| minio.upload(dir))?;
-    let (list, fetch) = (minio.processor("ListS3", ""), minio.processor("FetchS3Object", ""));
-    let node = start(dir, Some(list + ", schedulingPeriod: 1 min"), &fetch, "failure", "")?;
-    time(|| wait(node, || Ok(processor(node, "Discard")?.taken == load.0)))
+    let (list, fetch) = (minio.processor("ListS3"), minio.processor("FetchS3Object"));
+    time(|| {
+        let node = start(dir, Some(list + ", schedulingPeriod: 1 min"), &fetch, "failure", "")?;
+        wait(node, || Ok(processor(node, "Discard")?.taken == load.0))
+    })
 }
 
 fn fetch_with_rclone(dir: &Path, load: Load) -> Result<f64> {
@@ -184,11 +187,9 @@ fn fetch_with_rclone(dir: &Path, load: Load) -> Result<f64> {
     time(|| minio.rclone(dir, &["copy", ":s3:things", "out"]).and_then(|()| sync(dir)))
 }
 
-/// With the sizes that the manual suggests.
 fn put_s3(dir: &Path, load: Load) -> Result<f64> {
     let minio = Minio::start(dir)?;
-    let parts = ", Multipart Threshold: 64 MB, Multipart Part Size: 16 MB";
-    send(dir, load, &minio.processor("PutS3Object", parts), "failure")
+    send(dir, load, &minio.processor("PutS3Object"), "failure")
 }
 
 fn put_with_rclone(dir: &Path, load: Load) -> Result<f64> {
