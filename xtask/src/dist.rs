@@ -36,12 +36,13 @@ pub(crate) fn build(binary: Option<PathBuf>) -> Result<()> {
         fs::remove_dir_all(&out)?;
     }
     let tree = out.join(&name);
-    copy(&binary, &tree.join("bin/stoplog"))?;
+    let program = tree.join("bin/stoplog");
+    copy(&binary, &program)?;
     COPIED.iter().try_for_each(|(from, to)| copy(&root().join(from), &tree.join(to)))?;
     fs::create_dir(tree.join("completions"))?;
     for (shell, file) in COMPLETIONS {
         let script = File::create(tree.join("completions").join(file))?;
-        run(Command::new(&binary).args(["completions", shell]).stdout(script))?;
+        run(Command::new(&program).args(["completions", shell]).stdout(script))?;
     }
 
     let archive = format!("{name}.tar.gz");

@@ -4,6 +4,7 @@
 
 mod checks;
 mod cluster;
+mod dist;
 mod import;
 mod kills;
 #[cfg(target_os = "linux")]
