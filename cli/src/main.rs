@@ -4,6 +4,8 @@ mod allocator;
 mod check;
 mod client;
 mod cluster;
+#[cfg(test)]
+mod command_reference;
 mod config;
 mod extensions;
 mod flow;

@@ -13,10 +13,10 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cargo xtask", about = "The project's workflows")]
 enum Task {
-    /// Run the tests, which need only Rust and C build tools
+    /// Run the tests; needs C and C++ compilers, make and Perl
     Test {
-        /// Run those that need more of the machine instead: root, minio, promtool, PyPI, npm,
-        /// ZooKeeper and Chromium
+        /// Run those that need more of the machine instead: root, PyPI, npm, and the servers and
+        /// tools that .ci/run installs
         #[arg(long)]
         services: bool,
     },
@@ -40,9 +40,9 @@ enum Task {
     },
     /// Round-trip every flow in a folder, load every properties file, and say what would run
     Corpus { directory: PathBuf },
-    /// Write docs/processors and docs/flow.schema.json from the processors' descriptors
+    /// Write the references of settings, commands and processors, the schema and nifi.properties
     Docs,
-    /// Make the release archive in target/dist; needs a C++ compiler, Perl and make for Kafka
+    /// Make the release archive in target/dist; needs what the tests need
     Dist {
         /// Pack this program instead of building one
         #[arg(long, value_name = "FILE")]
@@ -82,9 +82,13 @@ fn main() -> Result<()> {
     }
 }
 
+/// Every use has the same features, so only the first builds anything.
+fn tests() -> Command {
+    cargo("test --workspace --all-features --no-fail-fast")
+}
+
 fn test(services: bool) -> Result<()> {
-    // Both use the same features, so the second builds nothing.
-    let mut tests = cargo("test --workspace --all-features --no-fail-fast");
+    let mut tests = tests();
     match services {
         true => ui::install().and_then(|()| run(tests.args(["--tests", "--", "services::"]))),
         false => run(tests.args(["--", "--skip", "services::"])),
@@ -101,9 +105,7 @@ fn lint() -> Result<()> {
 
 /// The tests that compare these pages with the program write them when asked to.
 fn docs() -> Result<()> {
-    let mut tests =
-        cargo("test --package stoplog --all-features --tests -- in_the_manual_is_the_programs");
-    run(tests.env("UPDATE_EXPECT", "1"))
+    run(tests().args(["--tests", "--", "the_manual"]).env("UPDATE_EXPECT", "1"))
 }
 
 /// Runs in the caller's directory, and ends with the command's own exit code.
