@@ -2,79 +2,38 @@
 
 #![allow(clippy::unwrap_used)]
 
-use std::collections::{BTreeMap, BTreeSet};
+mod directions;
+mod licences;
+
 use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
 
-const EXTENSIONS: &str = "framework/extensions";
-const ENGINE: &[&str] = &[
-    "api",
-    "api/expression",
-    "api/storage",
-    "framework/content",
-    "framework/provenance",
-    "repository-wal",
-    "swap",
-    "versioned-flow",
-];
-
-fn may_use(user: &str, used: &str) -> bool {
-    let is_one_of = |directories: &[&str]| directories.contains(&used);
-    match user {
-        "api" | "api/storage" => false,
-        "api/expression" => used == "api",
-        "api/testing" | "versioned-flow" => is_one_of(&["api", "api/expression"]),
-        "repository-wal" | "swap" | "framework/content" | "framework/provenance" => {
-            is_one_of(&["api", "api/storage"])
-        }
-        "framework/provenance/export" => is_one_of(&["api", "api/storage", "framework/provenance"]),
-        "framework" => is_one_of(ENGINE),
-        "framework/cluster" | "framework/web" => {
-            is_one_of(ENGINE) || is_one_of(&["framework", "framework/provenance/export"])
-        }
-        _ if user.starts_with(EXTENSIONS) => {
-            used.starts_with(EXTENSIONS) || is_one_of(&["api", "api/expression", "api/storage"])
-        }
-        _ => ["cli", "docs/examples", "xtask"].iter().any(|top| user.starts_with(top)),
-    }
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-fn cargo(arguments: &str) -> String {
-    let output = Command::new(env!("CARGO")).args(arguments.split(' ')).output().unwrap();
+#[track_caller]
+fn output(command: &mut Command) -> String {
+    let output = command.current_dir(root()).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// For the directory of each crate, those of the crates that it needs outside its tests.
-fn dependencies() -> BTreeMap<String, BTreeSet<String>> {
-    let metadata: Value = cargo("metadata --no-deps --format-version 1").parse().unwrap();
-    let root = metadata["workspace_root"].as_str().unwrap();
-    let relative = |path: &Path| path.strip_prefix(root).unwrap().display().to_string();
-    let packages = metadata["packages"].as_array().unwrap().iter().map(|package| {
-        let manifest = Path::new(package["manifest_path"].as_str().unwrap());
-        let needed = package["dependencies"].as_array().unwrap().iter();
-        let needed = needed.filter(|it| it["kind"] != "dev").filter_map(|it| it["path"].as_str());
-        (relative(manifest.parent().unwrap()), needed.map(Path::new).map(relative).collect())
-    });
-    packages.collect()
+#[track_caller]
+fn cargo(words: &str) -> String {
+    let mut cargo = Command::new(env!("CARGO"));
+    // With that set, `cargo tree` shows the whole workspace, whichever package it is asked for.
+    output(cargo.args(words.split(' ')).env_remove("CARGO_RESOLVER_FEATURE_UNIFICATION"))
 }
 
-#[test]
-fn crates_depend_only_on_those_below_them() {
-    let all = dependencies();
-    assert!(all["framework"].contains("swap"));
-    let pairs = all.iter().flat_map(|(user, used)| used.iter().map(move |used| (user, used)));
-    let wrong: Vec<_> = pairs.filter(|(user, used)| !may_use(user, used)).collect();
-    assert!(wrong.is_empty(), "the first of each pair may not use the second: {wrong:?}");
+/// The workspace's own packages, as `cargo metadata` describes them.
+fn packages() -> Vec<Value> {
+    let mut metadata: Value = cargo("metadata --no-deps --format-version 1").parse().unwrap();
+    serde_json::from_value(metadata["packages"].take()).unwrap()
 }
 
-#[test]
-fn the_journal_and_the_queue_need_no_async_runtime() {
-    for package in ["stoplog-repository-wal", "stoplog-swap"] {
-        let tree = cargo(&format!("tree --locked --edges normal --prefix none -p {package}"));
-        assert!(tree.contains("crc32c"), "{tree}");
-        assert!(!["tokio", "futures", "async"].iter().any(|name| tree.contains(name)), "{tree}");
-    }
+fn directory(package: &Value) -> &Path {
+    Path::new(package["manifest_path"].as_str().unwrap()).parent().unwrap()
 }
