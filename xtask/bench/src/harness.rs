@@ -36,22 +36,31 @@ pub struct Benchmark {
     pub judge: Box<Judge>,
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Verdict {
     pub text: String,
+    pub value: f64,
+    pub target: f64,
     pub met: bool,
 }
 
 impl Verdict {
     pub fn at_least(what: &str, value: f64, target: f64) -> Self {
-        Self { text: format!("{what}: {value:.2}, target at least {target}"), met: value >= target }
+        let text = format!("{what}: {value:.2}, target at least {target}");
+        Self { text, value, target, met: value >= target }
     }
 
     pub fn at_most(what: &str, value: f64, target: f64) -> Self {
-        Self { text: format!("{what}: {value:.2}, target at most {target}"), met: value <= target }
+        let text = format!("{what}: {value:.2}, target at most {target}");
+        Self { text, value, target, met: value <= target }
     }
 
     pub fn or(self, other: Self) -> Self {
-        Self { text: format!("{}; or {}", self.text, other.text), met: self.met || other.met }
+        Self {
+            text: format!("{}; or {}", self.text, other.text),
+            met: self.met || other.met,
+            ..self
+        }
     }
 }
 
@@ -100,10 +109,11 @@ impl Benchmark {
             println!("  {name:<16}{}", figures.collect::<Vec<_>>().join(", "));
         }
         let verdicts = (self.judge)(&results);
-        for Verdict { text, met } in &verdicts {
+        for Verdict { text, met, .. } in &verdicts {
             println!("  {} {text}", if *met { "met   " } else { "MISSED" });
         }
-        Ok(verdicts.iter().filter(|verdict| !verdict.met).count())
+        let missed = verdicts.iter().filter(|verdict| !verdict.met).count();
+        crate::plots::keep(directory, &self.name, verdicts).map(|()| missed)
     }
 
     fn round(&self, directory: &Path) -> Result<Round> {

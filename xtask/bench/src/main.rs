@@ -6,9 +6,11 @@ mod cluster;
 mod connectors;
 mod data;
 mod engine;
+mod growth;
 mod harness;
 mod hop;
 mod load;
+mod plots;
 mod processors;
 
 use std::path::{Path, PathBuf};
@@ -24,7 +26,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "cargo xtask bench", args_override_self = true)]
 struct Args {
-    /// Run only those whose names start like this: hop, backlog, priority, recover, pipeline, provenance, stall, api, http, processors, connectors, cluster
+    /// Run only those whose names start like this: hop, backlog, priority, recover, pipeline, provenance, stall, api, http, processors, connectors, cluster, growth
     names: Vec<String>,
     /// Exit non-zero if a target is missed
     #[arg(long)]
@@ -32,6 +34,9 @@ struct Args {
     /// The number of rounds
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
+    /// Run nothing, and draw the latest results into this directory
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["names", "check"])]
+    plots: Option<PathBuf>,
     /// A directory on the volume to measure
     #[arg(long)]
     dir: PathBuf,
@@ -50,10 +55,13 @@ fn open_rocksdb(dir: &Path) -> Result<rocksdb::DB> {
 
 fn main() -> Result<ExitCode> {
     let args = Args::parse();
+    if let Some(out) = &args.plots {
+        return plots::draw(&args.dir, out).map(|()| ExitCode::SUCCESS);
+    }
     let all = hop::benchmarks().chain(backlog::benchmarks()).chain(engine::benchmarks());
     let all =
         all.chain(api::benchmarks()).chain(processors::benchmarks()).chain(cluster::benchmarks());
-    let all = all.chain(connectors::benchmarks());
+    let all = all.chain(connectors::benchmarks()).chain(growth::benchmarks());
     let is_named = |name: &str| args.names.iter().any(|prefix| name.starts_with(prefix));
     let chosen: Vec<_> = all.filter(|b| args.names.is_empty() || is_named(&b.name)).collect();
     ensure!(!chosen.is_empty(), "no benchmark's name starts with {}", args.names.join(" or "));

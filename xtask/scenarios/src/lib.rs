@@ -10,6 +10,7 @@ pub mod kills;
 mod process;
 mod rig;
 pub mod simulation;
+pub mod soak;
 
 pub use items::{Item, take_one, take_some};
 pub use process::{Answer, Client, Process};

@@ -88,6 +88,11 @@ impl Process {
         Client { stream: BufReader::new(stream), start }
     }
 
+    /// Its process id.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// The most memory that it has had resident, in bytes: Linux's `VmHWM`.
     pub fn peak_memory(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use stoplog_scenarios::simulation::syncs::{self, Site};
 use stoplog_scenarios::simulation::{Simulation, run_story};
-use stoplog_scenarios::{cluster, kills};
+use stoplog_scenarios::{cluster, kills, soak};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -32,6 +32,10 @@ struct Args {
     #[arg(long, value_name = "FAULTS", num_args = 0..=1, default_missing_value = "140")]
     #[arg(conflicts_with_all = ["cuts", "kills", "replay", "without", "remove_syncs"])]
     cluster: Option<u64>,
+    /// Only run a mixed flow with a stalling sink, and check that nothing grows [default: 30]
+    #[arg(long, value_name = "MINUTES", num_args = 0..=1, default_missing_value = "30")]
+    #[arg(conflicts_with_all = ["cuts", "kills", "cluster", "replay", "without", "remove_syncs"])]
+    soak: Option<u32>,
     /// The seed of the first story, and of the kills [default: random]
     #[arg(long)]
     seed: Option<u64>,
@@ -59,6 +63,8 @@ fn main() -> Result<()> {
     let simulation = Simulation { seed, cuts: args.cuts, threads, without: args.without };
     if let Some(seed) = args.replay {
         return replay(seed, args.without);
+    } else if let Some(minutes) = args.soak {
+        return soak(args.stoplog.context("a soak needs --stoplog PATH")?, minutes);
     }
     println!("seed {seed}");
     if args.remove_syncs {
@@ -175,5 +181,17 @@ fn shake(stoplog: PathBuf, faults: u64, seed: u64) -> Result<()> {
         began.elapsed(),
         queued - acknowledged,
     );
+    Ok(())
+}
+
+fn soak(stoplog: PathBuf, minutes: u32) -> Result<()> {
+    let stoplog = stoplog.canonicalize().with_context(|| format!("cannot find {stoplog:?}"))?;
+    let (length, directory) = (Duration::from_mins(minutes.into()), tempfile::tempdir()?);
+    let result = soak::run(&stoplog, directory.path(), length, |peaks, acknowledged, delivered| {
+        let peaks = peaks.iter().zip(soak::FIGURES).map(|(peak, name)| format!("{peak} {name}, "));
+        println!("{}{delivered} of {acknowledged} posts delivered", String::from_iter(peaks));
+    });
+    result.with_context(|| format!("the data is kept in {:?}", directory.keep()))?;
+    println!("all is flat after {minutes} minutes");
     Ok(())
 }
