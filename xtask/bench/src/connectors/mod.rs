@@ -62,7 +62,7 @@ fn start(
     if !services.is_empty() {
         flow = format!("{flow}  controllerServices:\n{services}\n");
     }
-    engine::start_with(registry, Settings::new(dir.join("data")), &flow)
+    Ok(engine::start_with(registry, Settings::new(dir.join("data")), &flow)?)
 }
 
 fn wait(node: &Node, is_done: impl Fn() -> Result<bool>) -> Result<()> {
