@@ -57,6 +57,10 @@ impl Error {
         Self::new(Fault::Unreachable, format_args!("the connection was lost: {cause}"))
     }
 
+    pub(crate) fn closed() -> Self {
+        Self::lost("the server closed it")
+    }
+
     pub(crate) fn silent(waited: Duration) -> Self {
         Self::new(Fault::Slow, format_args!("the server has not answered for {waited:?}"))
     }

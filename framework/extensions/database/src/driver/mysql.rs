@@ -1,10 +1,14 @@
 //! MySQL and MariaDB. Inserts bind many rows to one statement.
 
+use std::io::ErrorKind;
+
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, DriverError, OptsBuilder, Params, ServerError, SslOpts, Value as Sql};
+use mysql_async::{
+    Conn, DriverError, IoError, OptsBuilder, Params, ServerError, SslOpts, Value as Sql,
+};
 use stoplog_record::{Formats, Quoted, Text, Value};
 
 use super::{
@@ -91,6 +95,11 @@ impl From<mysql_async::Error> for Error {
                 | StmtParamsMismatch { .. }
                 | StmtParamsNumberExceedsLimit { .. }),
             ) => Self::invalid(cause),
+            mysql_async::Error::Driver(ConnectionClosed) => Self::closed(),
+            mysql_async::Error::Io(IoError::Io(cause)) => match cause.kind() {
+                ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => Self::closed(),
+                _ => Self::new(Fault::Unreachable, cause),
+            },
             _ => Self::new(Fault::Unreachable, error),
         }
     }

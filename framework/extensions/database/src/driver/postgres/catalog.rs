@@ -79,6 +79,9 @@ fn fault(state: &str) -> Fault {
 
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
+        if error.is_closed() {
+            return Self::closed();
+        }
         let Some(report) = error.as_db_error() else {
             let cause = error.source().map(|it| format!(": {it}")).unwrap_or_default();
             let message = format!("{error}{cause}");
