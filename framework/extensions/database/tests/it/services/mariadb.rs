@@ -94,7 +94,10 @@ fn a_table_without_transactions_gets_no_row_twice(db: &Server) {
     put.enqueue(&[], b"INSERT INTO plain VALUES (1, 1)");
     put.enqueue(&[], b"INSERT INTO plain VALUES (2, 999)");
     put.process(&[], "INSERT INTO plain VALUES (3, 1)").take_failure("Out of range");
-    assert_eq!((put.take("success").len(), db.sql("SELECT id FROM plain")), (2, "1;3;".into()));
+    assert_eq!(
+        (put.take("success").len(), db.sql("SELECT id FROM plain ORDER BY id")),
+        (2, "1;3;".into())
+    );
 
     let partly = r#"{"id": 4, "n": 1} {"id": 5, "n": 999}"#;
     let put = db.put("INSERT", "plain", &[("Maximum Batch Size", "1")]);
