@@ -155,6 +155,8 @@ impl Connection {
         let (servers, protocol) = (form.get::<String>(&SERVERS)?, form.get::<String>(&PROTOCOL)?);
         let uri = format!("{protocol}://{}/", servers.replace(' ', ""));
         let mut settings = vec![(SERVERS.name, servers), ("client.id", "stoplog".to_owned())];
+        // It also sets the pause between the first broker's answer and the next connection.
+        settings.push(("reconnect.backoff.ms", "20".to_owned()));
         if protocol.starts_with("SASL") {
             let mechanism = form.optional::<String>(&MECHANISM)?.filter(|it| it != "GSSAPI");
             let mechanism = mechanism.ok_or_else(|| form.refuse(&MECHANISM, ONLY))?;

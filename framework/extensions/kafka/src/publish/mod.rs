@@ -27,6 +27,27 @@ use crate::form::{Form, for_2_6};
 const MOST_FLOWFILES: usize = 10_000;
 /// No more FlowFiles join a batch once it has this much content.
 const BATCH_BYTES: u64 = 16 << 20;
+/// A queue that gives this many at once has a backlog.
+const BACKLOG: usize = 1000;
+
+/// A backlog goes in larger batches than other commits have, as a transaction costs a cluster far
+/// more than a commit costs the node. The session still bounds their attributes.
+fn take(session: &mut dyn ProcessSession, most: usize) -> Result<Vec<FlowFile>, ProcessError> {
+    let mut batch = take_batch(session, (most, BATCH_BYTES), |_| true)?;
+    let mut bytes = batch.iter().map(|it| it.size()).sum::<u64>();
+    let fitting = (BATCH_BYTES * batch.len() as u64 / bytes.max(1)).min(most as u64) as usize;
+    if (BACKLOG..fitting).contains(&batch.len()) {
+        for flowfile in session.get_batch(fitting - batch.len())? {
+            if bytes < BATCH_BYTES {
+                bytes += flowfile.size();
+                batch.push(flowfile);
+            } else {
+                session.put_back(flowfile)?;
+            }
+        }
+    }
+    Ok(batch)
+}
 
 pub(crate) fn descriptors() -> [ProcessorDescriptor; 3] {
     static DECLARED: LazyLock<[Vec<Property>; 3]> = LazyLock::new(|| {
@@ -167,8 +188,9 @@ impl PublishKafka {
             publisher: None,
         });
         let failed = |fault| Outcome { fault: Some(fault), ..Outcome::default() };
-        let publisher =
-            publisher.map_or_else(|| Publisher::open(&self.connection, id.as_deref()), Ok);
+        let open =
+            || Publisher::open(&self.connection, id.as_deref(), &self.messages.topic(&batch[0])?);
+        let publisher = publisher.map_or_else(open, Ok);
         let (outcome, publisher) = match publisher {
             Err(fault) => (failed(fault), None),
             Ok(mut publisher) => {
@@ -193,7 +215,7 @@ impl PublishKafka {
 impl Processor for PublishKafka {
     fn on_trigger(&self, session: &mut dyn ProcessSession) -> Result<(), ProcessError> {
         let sharing = self.sharing.load(Relaxed);
-        let mut batch = take_batch(session, (sharing, BATCH_BYTES), |_| true)?;
+        let mut batch = take(session, sharing)?;
         if batch.is_empty() {
             return Ok(());
         }

@@ -122,7 +122,12 @@ pub(super) struct Publisher {
 }
 
 impl Publisher {
-    pub(super) fn open(connection: &Connection, id: Option<&str>) -> Result<Self, Fault> {
+    /// `topic` is one that it will be asked for.
+    pub(super) fn open(
+        connection: &Connection,
+        id: Option<&str>,
+        topic: &str,
+    ) -> Result<Self, Fault> {
         let mut connection = connection.clone();
         id.inspect(|id| connection.set("transactional.id", id));
         let this = Self {
@@ -136,6 +141,12 @@ impl Publisher {
             sent: 0,
             partitions: HashMap::new(),
         };
+        // Unless a broker is connected when the client wants its id, it rests for half a second.
+        // The first answer names the brokers, and the second comes from one of them.
+        for _ in 0..2 {
+            let answer = this.producer.client().fetch_metadata(Some(topic), this.patience);
+            answer.map_err(|error| this.outage(error))?;
+        }
         if this.is_transactional {
             this.producer.init_transactions(this.patience).map_err(|it| this.outage(it))?;
         }

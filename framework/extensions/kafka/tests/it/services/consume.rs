@@ -108,7 +108,7 @@ fn messages_come_again_after_a_failed_commit_and_after_a_broker_restart() {
     let mut all = receive(&consume, 200);
     assert!(lines(0..500).starts_with(&texts(&all)));
 
-    cluster.mock.broker_down(1).unwrap();
+    cluster.stop_broker();
     trigger_until(&consume, || !consume.observed().logs.is_empty());
     cluster.mock.broker_up(1).unwrap();
     cluster.write(&[], lines(500..600));

@@ -11,6 +11,9 @@ use rdkafka::producer::DefaultProducerContext;
 
 use crate::*;
 
+/// A child that is being started holds every socket, so that a broker could not bind its port anew.
+static CHILDREN: parking_lot::RwLock<()> = parking_lot::RwLock::new(());
+
 struct Cluster {
     mock: MockCluster<'static, DefaultProducerContext>,
     servers: String,
@@ -48,7 +51,13 @@ impl Cluster {
         enable(&mut self.setup, "kafka", "Kafka3ConnectionService", &[&own, more].concat());
     }
 
+    fn stop_broker(&self) {
+        let _none = CHILDREN.write();
+        self.mock.broker_down(1).unwrap();
+    }
+
     fn kcat(&self, arguments: &[&str], input: &[u8]) -> String {
+        let _child = CHILDREN.read();
         let mut command = Command::new("kcat");
         command.args(["-b", &self.servers, "-t", "t", "-q", "-m", "60"]).args(arguments);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();

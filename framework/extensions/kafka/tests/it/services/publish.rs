@@ -24,6 +24,7 @@ fn many_flowfiles_share_one_wait_and_keep_their_order_keys_and_headers() {
     publish.enqueue(&[("kafka.key", "k"), ("kafka.tombstone", "true")], b"");
     publish.enqueue(&[], b"");
     (0..2000).for_each(|number| publish.enqueue(&[], number.to_string().as_bytes()));
+    publish.set(|it| it.full_at = 1000);
     publish.run().unwrap();
     assert_eq!(publish.observed().commits, [2003]);
     let first = publish.take("success").remove(0);
@@ -167,7 +168,7 @@ fn a_broker_that_restarts_mid_transfer_gets_everything_in_order() {
         publish.set(|it| it.full_at = 100);
         (0..1000).for_each(|number| publish.enqueue(&[], number.to_string().as_bytes()));
         trigger_until(&publish, || publish.queued() <= 700);
-        cluster.mock.broker_down(1).unwrap();
+        cluster.stop_broker();
         let queued = publish.queued();
         publish.trigger().unwrap();
         assert!(publish.queued() == queued && has_logged(&publish, "publish to PLAINTEXT://"));
@@ -201,12 +202,14 @@ fn a_flowfile_may_take_longer_than_the_wait_for_one_acknowledgement() {
 fn headers_count_towards_what_waits_in_the_client() {
     let mut cluster = Cluster::new(1);
     cluster.serve(&[("ack.wait.time", "500 millis"), ("max.block.ms", "500 millis")]);
-    cluster.mock.broker_down(1).unwrap();
     let publish = cluster.publisher(&[
         PLAINLY,
         ("FlowFile Attribute Header Pattern", "big"),
         ("Message Demarcator", "\n"),
     ]);
+    publish.enqueue(&[], b"first");
+    trigger_until(&publish, || publish.queued() == 0);
+    cluster.stop_broker();
     // It would take a gigabyte to queue them all.
     publish.enqueue(&[("big", &"x".repeat(500_000))], lines(0..2000).as_bytes());
     publish.trigger().unwrap();
