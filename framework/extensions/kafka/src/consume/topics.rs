@@ -6,12 +6,14 @@ use stoplog_kit::Pattern;
 use super::properties::{TOPIC_FORMAT, TOPICS};
 use crate::form::Form;
 
+const UNKNOWN: &str =
+    r"Kafka's client knows no '(?' but '(?:', no nested brackets, and no escapes but \d \w \. \-";
+
 pub(super) fn read(form: Form<'_>) -> Result<Vec<String>, ProcessError> {
     let text = form.get::<String>(&TOPICS)?;
     if form.get::<String>(&TOPIC_FORMAT)? == "pattern" {
         Pattern::check(&text).map_err(|cause| form.refuse(&TOPICS, cause))?;
-        let refusal = r"Kafka's client knows no '(?' but '(?:', no nested brackets, and no escapes but \d \w \. \- \_";
-        return Ok(vec![to_posix(text.trim()).ok_or_else(|| form.refuse(&TOPICS, refusal))?]);
+        return Ok(vec![to_posix(text.trim()).ok_or_else(|| form.refuse(&TOPICS, UNKNOWN))?]);
     }
     let names = text.split(',').map(str::trim).filter(|name| !name.is_empty());
     Ok(names.map(Into::into).collect())

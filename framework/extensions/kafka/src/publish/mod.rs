@@ -7,6 +7,7 @@ mod publisher;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use stoplog_api::{
@@ -26,28 +27,11 @@ use crate::form::{Form, for_2_6};
 
 const MOST_FLOWFILES: usize = 10_000;
 /// No more FlowFiles join a batch once it has this much content.
-const BATCH_BYTES: u64 = 16 << 20;
+const BATCH_BYTES: u64 = 64 << 20;
+/// After a batch that takes longer the next is smaller, as a transaction's time is limited.
+const BATCH_TIME: Duration = Duration::from_secs(5);
 /// A queue that gives this many at once has a backlog.
 const BACKLOG: usize = 1000;
-
-/// A backlog goes in larger batches than other commits have, as a transaction costs a cluster far
-/// more than a commit costs the node. The session still bounds their attributes.
-fn take(session: &mut dyn ProcessSession, most: usize) -> Result<Vec<FlowFile>, ProcessError> {
-    let mut batch = take_batch(session, (most, BATCH_BYTES), |_| true)?;
-    let mut bytes = batch.iter().map(|it| it.size()).sum::<u64>();
-    let fitting = (BATCH_BYTES * batch.len() as u64 / bytes.max(1)).min(most as u64) as usize;
-    if (BACKLOG..fitting).contains(&batch.len()) {
-        for flowfile in session.get_batch(fitting - batch.len())? {
-            if bytes < BATCH_BYTES {
-                bytes += flowfile.size();
-                batch.push(flowfile);
-            } else {
-                session.put_back(flowfile)?;
-            }
-        }
-    }
-    Ok(batch)
-}
 
 pub(crate) fn descriptors() -> [ProcessorDescriptor; 3] {
     static DECLARED: LazyLock<[Vec<Property>; 3]> = LazyLock::new(|| {
@@ -147,6 +131,37 @@ impl PublishKafka {
         })
     }
 
+    /// A backlog goes in larger batches than other commits have, as a transaction costs a cluster
+    /// far more than a commit costs the node.
+    fn take(
+        &self,
+        session: &mut dyn ProcessSession,
+        most: usize,
+    ) -> Result<Vec<FlowFile>, ProcessError> {
+        let mut batch = take_batch(session, (most, BATCH_BYTES), |_| true)?;
+        let mut bytes = batch.iter().map(|it| it.size()).sum::<u64>();
+        let fitting = (BATCH_BYTES * batch.len() as u64 / bytes.max(1)).min(most as u64) as usize;
+        let (mut last, most_heap) = (batch.len(), self.context.memory_budget() / 32);
+        let heap = |batch: &[FlowFile]| batch.iter().map(|it| it.heap_size() as u64).sum::<u64>();
+        while last >= BACKLOG
+            && batch.len() < fitting
+            && bytes < BATCH_BYTES
+            && heap(&batch) < most_heap
+        {
+            let more = session.get_batch(fitting - batch.len())?;
+            last = more.len();
+            for flowfile in more {
+                if bytes < BATCH_BYTES {
+                    bytes += flowfile.size();
+                    batch.push(flowfile);
+                } else {
+                    session.put_back(flowfile)?;
+                }
+            }
+        }
+        Ok(batch)
+    }
+
     fn publish(
         &self,
         session: &mut dyn ProcessSession,
@@ -215,12 +230,16 @@ impl PublishKafka {
 impl Processor for PublishKafka {
     fn on_trigger(&self, session: &mut dyn ProcessSession) -> Result<(), ProcessError> {
         let sharing = self.sharing.load(Relaxed);
-        let mut batch = take(session, sharing)?;
+        let mut batch = self.take(session, sharing)?;
         if batch.is_empty() {
             return Ok(());
         }
+        let began = Instant::now();
         let Outcome { published, fault, next } = self.attempt(session, &batch);
         match fault {
+            None if began.elapsed() > BATCH_TIME => {
+                self.sharing.store(batch.len().div_ceil(2), Relaxed);
+            }
             None => self.sharing.store((sharing * 2).min(MOST_FLOWFILES), Relaxed),
             Some(Fault::Outage(cause)) => {
                 // The batch may have been too much for the line.
