@@ -1,6 +1,7 @@
 //! `growth`: shapes of work that nothing was tuned for, each at one size and at ten times that.
 
 use std::fmt::Write as _;
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -13,14 +14,15 @@ use stoplog_framework::{Edit, Node, Settings};
 
 use crate::data::alphanumerics;
 use crate::engine::{self, WARM_UP, processor};
-use crate::harness::{Benchmark, Contender, Verdict, megabytes, peak_rss};
+use crate::harness::{Benchmark, Contender, Verdict, peak_rss};
 
-const RATE: &str = "thousand/s";
+const RATE: &str = "rate";
+const BLOCK: usize = 256 << 10;
 const MEASURED: Duration = Duration::from_secs(2);
 /// The node's budget, and its allowance over that.
 const MOST_RSS: f64 = 256.0 + 64.0;
 
-/// The units of work done in a second, at some size.
+/// The rate of work at some size, in any unit that does not depend on that.
 type Trial = fn(&Path, u64) -> Result<f64>;
 
 pub fn benchmarks() -> impl Iterator<Item = Benchmark> {
@@ -35,7 +37,7 @@ pub fn benchmarks() -> impl Iterator<Item = Benchmark> {
     ];
     shapes.into_iter().map(|(shape, size, trial)| {
         let contender = |name, size| {
-            Contender::new(name, move |dir| Ok(vec![(RATE, trial(dir, size)? / 1e3), peak_rss()?]))
+            Contender::new(name, move |dir| Ok(vec![(RATE, trial(dir, size)?), peak_rss()?]))
         };
         Benchmark {
             name: format!("growth/{shape}"),
@@ -144,7 +146,8 @@ fn chain(dir: &Path, queues: u64) -> Result<f64> {
     hops(dir, (0..queues).map(|place| (name(place), name(place + 1))).collect())
 }
 
-/// The kilobytes a second of one file of this many megabytes that is written, and then read.
+/// One file of this many megabytes is written, and then read. A disk is slower once its cache is
+/// full, so the rate is a share of that of a bare write, sync and read.
 fn file(dir: &Path, size: u64) -> Result<f64> {
     let (mut registry, made) = (engine::registry(), AtomicU64::new(0));
     engine::add(&mut registry, "Feed", Activation::Poll, move |session| {
@@ -152,10 +155,7 @@ fn file(dir: &Path, size: u64) -> Result<f64> {
             return Ok(());
         }
         let (mut flowfile, mut writer) = (session.create(&[])?, session.new_content()?);
-        io::copy(
-            &mut io::BufReader::with_capacity(1 << 18, io::repeat(1).take(size << 20)),
-            &mut writer,
-        )?;
+        io::copy(&mut ones(size), &mut writer)?;
         session.set_content(&mut flowfile, writer.finish()?)?;
         session.transfer(flowfile, "success")
     });
@@ -170,5 +170,16 @@ fn file(dir: &Path, size: u64) -> Result<f64> {
 ";
     let (node, began) = (engine::start_with(registry, Settings::new(dir), flow)?, Instant::now());
     wait(|| Ok(processor(node, "Scan")?.taken == 1))?;
-    Ok(megabytes(size << 30) / began.elapsed().as_secs_f64())
+    let (took, began, mut bare) =
+        (began.elapsed(), Instant::now(), File::create(dir.join("bare"))?);
+    io::copy(&mut ones(size), &mut bare).and_then(|_| bare.sync_data())?;
+    io::copy(
+        &mut io::BufReader::with_capacity(BLOCK, File::open(dir.join("bare"))?),
+        &mut io::sink(),
+    )?;
+    Ok(began.elapsed().div_duration_f64(took))
+}
+
+fn ones(megabytes: u64) -> impl Read {
+    io::BufReader::with_capacity(BLOCK, io::repeat(1).take(megabytes << 20))
 }

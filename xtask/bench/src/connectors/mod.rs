@@ -69,7 +69,7 @@ fn wait(node: &Node, is_done: impl Fn() -> Result<bool>) -> Result<()> {
     let began = Instant::now();
     while !is_done()? {
         let problem = processor(node, "Work")?.problem;
-        ensure!(began.elapsed() < Duration::from_mins(5), "it does not end: {problem:?}");
+        ensure!(began.elapsed() < Duration::from_mins(1), "it does not end: {problem:?}");
         std::thread::sleep(Duration::from_millis(5));
     }
     Ok(())

@@ -114,6 +114,7 @@ fn get_with_sftp(dir: &Path, load: Load) -> Result<f64> {
 
 fn put_sftp(dir: &Path, load: Load) -> Result<f64> {
     let server = OpenSsh::start(dir)?;
+    fs::create_dir(dir.join("out"))?;
     send(dir, load, &sftp_processor(dir, &server, "PutSFTP", "out"), "failure, reject")
 }
 
