@@ -49,6 +49,8 @@ const CERTAINLY_OLD: Millis = 24 * 60 * 60 * 1000;
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// From this age a file cannot change again within the minute that a rough listing shows.
 const PAST_ITS_MINUTE: Millis = 120_000;
+/// What a listing may have in place of a name's odd bytes, so that no file has the name it shows.
+const STAND_INS: [char; 2] = [char::REPLACEMENT_CHARACTER, '?'];
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct File {
@@ -242,7 +244,8 @@ impl Survey {
                 Kind::Directory if self.recurse => {}
                 Kind::Link if self.follow => {}
                 Kind::File if is_chosen && self.chooses(name)? => {
-                    if let Some(time) = rough.map_or(Some(stat.modified), |it| self.times.get(it)) {
+                    let exact = Some(stat.modified).filter(|_| !name.contains(STAND_INS));
+                    if let Some(time) = rough.map_or(exact, |it| self.times.get(it)) {
                         stat.modified = time;
                         has_room = directory.after.is_some()
                             || self.offer(File { path: path::join(path, name), stat }, collector);
@@ -290,6 +293,11 @@ impl Survey {
                     let stat =
                         if rough.is_some() { Stat { size, modified, ..listed } } else { stat };
                     has_room = self.offer(File { path, stat }, collector);
+                }
+                Err(Fault::NotFound(_)) if name.contains(STAND_INS) => {
+                    self.tell(format!(
+                        "'{path}' is passed over: its name is not UTF-8, or not printable"
+                    ));
                 }
                 Ok(_) | Err(Fault::NotFound(_)) => {}
                 Err(fault) => self.tell(format!("'{path}' is passed over: {fault}")),

@@ -56,6 +56,10 @@ impl From<Error> for Fault {
                 (status_code, error_message)
             }
             Error::Limited(why) => return Self::Refused(why),
+            // So the library tells of a closed channel, in words that are of no use to an operator.
+            Error::UnexpectedBehavior(_) => {
+                return Self::Lost("the connection was lost".to_owned());
+            }
             cause => return Self::Lost(format!("the connection was lost ({cause})")),
         };
         let text = if text.is_empty() { code.to_string() } else { text };

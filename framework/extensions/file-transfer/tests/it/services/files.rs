@@ -1,5 +1,7 @@
 //! What each of the four processors does with files.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 
 use stoplog_api::{SizeLimits, Transit};
@@ -19,6 +21,7 @@ on_each_server!(
     fetch_tells_its_failures_apart,
     fetch_moves_a_file_without_losing_another,
     put_resolves_conflicts,
+    a_name_that_is_not_one_line_of_text_is_told_of,
 );
 
 fn files_go_there_and_back_unchanged(remote: Remote) {
@@ -326,6 +329,20 @@ fn put_resolves_conflicts(remote: Remote) {
     put.enqueue(&[("to", "in"), ("filename", "damaged")], &noise(1000));
     put.run().unwrap_err();
     assert_eq!((remote.names("in"), put.queued()), (vec!["taken".into()], 1));
+}
+
+fn a_name_that_is_not_one_line_of_text_is_told_of(remote: Remote) {
+    // pyftpdlib would send a line break as it is, and so as two lines.
+    let split = if remote.program == Program::Pyftpdlib { b"a\rb" } else { b"a\nb" };
+    for name in [&b"caf\xe9"[..], split, b"good?"] {
+        fs::write(remote.path("in").join(OsStr::from_bytes(name)), "text").unwrap();
+    }
+    for verb in ["List", "Get"] {
+        let runner = remote.start(verb, &[("Settling Time", "0 sec")]);
+        runner.run().unwrap();
+        assert_eq!(taken(&runner, &["filename"]), ["good?"]);
+        assert_eq!(runner.log().matches("is passed over").count(), 2, "{}", runner.log());
+    }
 }
 
 #[test]
