@@ -42,7 +42,7 @@ pub use flowfile::{ContentClaim, ContentRange, FlowFile, FlowFileRecord, Placeme
 pub use registry::ExtensionRegistry;
 pub use session::{ContentWriter, DurableCallback, ProcessSession, StateScope, Transit};
 pub use size_rule::{SizeLimits, TooLarge};
-pub use text::counted;
+pub use text::{counted, grouped};
 pub use units::{DataSize, TimePeriod, UnitError};
 
 /// Milliseconds since the Unix epoch.

@@ -1,8 +1,13 @@
-/// A number of things as a message gives it: `1 FlowFile`, `12,000 FlowFiles`.
-pub fn counted(number: u64, noun: &str) -> String {
+/// A number with its digits in groups: `12,000`.
+pub fn grouped(number: u64) -> String {
     let mut digits = number.to_string();
     (1..digits.len()).rev().skip(2).step_by(3).for_each(|place| digits.insert(place, ','));
-    format!("{digits} {noun}{}", if number == 1 { "" } else { "s" })
+    digits
+}
+
+/// A number of things as a message gives it: `1 FlowFile`, `12,000 FlowFiles`.
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
 /// Has serde store a type as its `Display` text and read it back with `FromStr`.

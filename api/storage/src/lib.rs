@@ -33,5 +33,5 @@ pub use disk::{DirectoryLock, Disk, DiskFile};
 pub use error::StorageError;
 pub use format::FileFormat;
 pub use seam::{
-    DirEntry, EntryKind, File, FileSystem, Metadata, MetadataChange, OpenMode, Space, Window,
+    DirEntry, EntryKind, File, FileSystem, Metadata, MetadataChange, OpenMode, Space, Window, zeros,
 };

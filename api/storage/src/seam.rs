@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fmt::Debug;
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -166,6 +167,18 @@ pub trait File: Debug + Send + Sync {
     /// Says that a synced range will not be read soon, so that the system need not cache it. A
     /// length of 0 reaches to the end.
     fn uncache(&self, _offset: u64, _len: u64) {}
+}
+
+/// The writes that fill a range of a file with zeros, each as its bytes and offset. They end at
+/// multiples of `piece`, which is at most 64 KiB.
+pub fn zeros(range: Range<u64>, piece: u64) -> impl Iterator<Item = (&'static [u8], u64)> {
+    static ZEROS: [u8; 64 << 10] = [0; _];
+    let (mut start, piece) = (range.start, piece.clamp(1, ZEROS.len() as u64));
+    std::iter::from_fn(move || {
+        let len = (piece - start % piece).min(range.end.saturating_sub(start));
+        start += len;
+        (len > 0).then(|| (&ZEROS[..len as usize], start - len))
+    })
 }
 
 /// Allocates where the file system has no quicker way.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use stoplog_api::ContentClaim;
-use stoplog_storage::DiskFile;
+use stoplog_storage::{DiskFile, zeros};
 
 use crate::blocks::{self, BATCH, BlockId, FRAME, MAX_ITEMS};
 use crate::directory::PackDirectory;
@@ -21,7 +21,6 @@ const MAX_UNFLUSHED: u64 = (BATCH * FRAME) as u64;
 /// length. So a pack that has been synced this often gets zeros ahead of its items.
 const SYNCS_BEFORE_ZEROS: u32 = 32;
 const ZEROS_AHEAD: u64 = 1 << 20;
-static ZEROS: [u8; 64 * 1024] = [0; 64 * 1024];
 
 struct OpenPack {
     file: Arc<DiskFile>,
@@ -131,8 +130,7 @@ impl Appender {
         }
         let start = open.zeros_end.max(open.flushed);
         open.zeros_end = self.pack_size().min(open.flushed + ahead);
-        let _ = (start..open.zeros_end).step_by(ZEROS.len()).try_for_each(|offset| {
-            let zeros = &ZEROS[..ZEROS.len().min((open.zeros_end - offset) as usize)];
+        let _ = zeros(start..open.zeros_end, 64 << 10).try_for_each(|(zeros, offset)| {
             directory.append(open.pins.pack, &open.file, zeros, offset)
         });
     }

@@ -4,19 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-
-/// `10,000`.
-pub fn count(number: u64) -> String {
-    let digits = number.to_string();
-    let mut text = String::new();
-    for (index, digit) in digits.chars().enumerate() {
-        if index > 0 && (digits.len() - index).is_multiple_of(3) {
-            text.push(',');
-        }
-        text.push(digit);
-    }
-    text
-}
+pub use stoplog_api::grouped as count;
 
 /// `1.5 KB`, in the largest unit of which there is more than one: a gibibyte is `1,024 MB`.
 pub fn size(bytes: u64) -> String {

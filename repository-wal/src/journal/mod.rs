@@ -6,7 +6,7 @@ mod offline;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use stoplog_storage::{Disk, DiskFile, FileFormat, OpenMode, StorageError};
+use stoplog_storage::{Disk, DiskFile, FileFormat, OpenMode, StorageError, zeros};
 
 const FORMAT: FileFormat = FileFormat { magic: *b"SLOGJRNL", version: 1 };
 pub(crate) const FIRST_OFFSET: u64 = FileFormat::HEADER_LEN as u64;
@@ -15,7 +15,6 @@ pub(crate) const NO_CHECKPOINT: &str = "the checkpoint that it continues is miss
 /// Syncing an overwrite is faster than syncing an append, which must also record the new length.
 /// So while commits are small and synced, zeros are written this far ahead of them.
 const ZEROS_AHEAD: u64 = 1 << 20;
-static ZEROS: [u8; 16 * 1024] = [0; 16 * 1024];
 
 pub(crate) struct JournalFile {
     pub(crate) file: DiskFile,
@@ -201,13 +200,11 @@ impl Journal {
         if position - self.synced > ZEROS_AHEAD / 16 || *size > offset + ZEROS_AHEAD / 16 {
             return;
         }
-        let target = self.max_size.min(offset + ZEROS_AHEAD);
-        while *size < target {
-            let len = (ZEROS.len() as u64 - *size % ZEROS.len() as u64).min(target - *size);
-            if self.files[file].file.write_all_at(&ZEROS[..len as usize], *size).is_err() {
+        for (zeros, start) in zeros(*size..self.max_size.min(offset + ZEROS_AHEAD), 16 << 10) {
+            if self.files[file].file.write_all_at(zeros, start).is_err() {
                 return;
             }
-            *size += len;
+            *size += zeros.len() as u64;
         }
     }
 
