@@ -63,6 +63,9 @@ struct State {
     slots: HashMap<u64, Slot>,
     last_id: u64,
     ready: VecDeque<u64>,
+    /// How many at the front of `ready` were asleep. They go before those that have just had a
+    /// turn, so that what one has made moves on before all the others have made as much again.
+    risers: usize,
     timers: BTreeSet<(Instant, u64)>,
     threads: usize,
     /// When each turn that is under way began.
@@ -140,7 +143,7 @@ impl Drop for Scheduler {
 impl TaskHandle {
     pub(crate) fn wake(&self) {
         let mut state = self.pool.state.lock();
-        if state.enqueue(self.id) {
+        if state.enqueue(self.id, true) {
             self.pool.find_thread(&mut state);
         }
     }
@@ -165,16 +168,22 @@ impl TaskHandle {
 }
 
 impl State {
-    fn enqueue(&mut self, id: u64) -> bool {
+    fn enqueue(&mut self, id: u64, is_called: bool) -> bool {
         let Some(slot) = self.slots.get_mut(&id).filter(|slot| !slot.queued) else { return false };
         slot.woken = slot.turns >= slot.most_turns;
         slot.queued = !slot.woken;
-        match slot.queued {
-            true if slot.task.is_urgent() => self.ready.push_front(id),
-            true => self.ready.push_back(id),
-            false => {}
+        if slot.queued {
+            let (is_urgent, rises) = (slot.task.is_urgent(), is_called && slot.turns == 0);
+            let last = if rises { self.risers } else { self.ready.len() };
+            self.ready.insert(if is_urgent { 0 } else { last }, id);
+            self.risers += usize::from(is_urgent || rises);
         }
         slot.queued
+    }
+
+    fn dequeue(&mut self) -> Option<u64> {
+        self.risers = self.risers.saturating_sub(1);
+        self.ready.pop_front()
     }
 
     fn is_next_urgent(&self) -> bool {
@@ -213,7 +222,7 @@ impl Pool {
     fn work(self: Arc<Self>, only_if_urgent: bool) {
         let mut state = self.state.lock();
         while !state.stopping && (!only_if_urgent || state.is_next_urgent()) {
-            if let Some(id) = state.ready.pop_front() {
+            if let Some(id) = state.dequeue() {
                 self.take_turn(&mut state, id);
                 continue;
             }
@@ -264,7 +273,7 @@ impl Pool {
         if next == Next::Never {
             state.slots.remove(&id);
         } else if again {
-            state.enqueue(id);
+            state.enqueue(id, false);
         }
     }
 
@@ -275,7 +284,7 @@ impl Pool {
             while let Some(&(time, id)) = state.timers.first().filter(|(time, _)| *time <= now) {
                 state.timers.remove(&(time, id));
                 state.slots.entry(id).and_modify(|slot| slot.timer = None);
-                state.enqueue(id);
+                state.enqueue(id, false);
             }
             state.timer_wakes = state.timers.first().map(|(time, _)| *time);
             if !state.ready.is_empty() {
@@ -315,4 +324,23 @@ impl WaitList {
             tasks.drain(..).for_each(|task| task.wake());
         }
     }
+}
+
+#[test]
+fn a_task_that_is_woken_goes_before_those_that_have_had_a_turn() {
+    struct Idle;
+    impl Task for Idle {
+        fn run(self: Arc<Self>, _: &TaskHandle) -> Next {
+            Next::Never
+        }
+    }
+    let mut state = State::default();
+    // The last is woken while it runs, and would keep the others waiting for ever if it went first.
+    for (id, is_called, turns) in [(1, false, 0), (2, true, 0), (3, true, 0), (4, true, 1)] {
+        let task = Arc::new(Idle);
+        let slot = Slot { task, most_turns: 2, turns, queued: false, woken: false, timer: None };
+        state.slots.insert(id, slot);
+        assert!(state.enqueue(id, is_called));
+    }
+    assert_eq!(Vec::from_iter(std::iter::from_fn(|| state.dequeue())), [2, 3, 1, 4]);
 }
