@@ -110,13 +110,14 @@ pub fn run(
 
     let mut cycles = Vec::new();
     for cycle in 1..=count as u32 {
-        let mut peaks = Peaks::default();
+        let (mut peaks, owed) = (Peaks::default(), ACKNOWLEDGED.load(Relaxed));
         while began.elapsed() < cycle * CYCLE {
             peaks = highest(&[peaks, measure(node.id(), &directory.join("data"))?]);
             sleep(Duration::from_secs(1));
         }
         ensure!(!poster.is_finished(), "posting has ended: {:?}\n{}", poster.join(), node.log());
         progress(peaks, ACKNOWLEDGED.load(Relaxed), DELIVERED.load(Relaxed));
+        ensure!(DELIVERED.load(Relaxed) >= owed, "the last stall's backlog has not drained");
         cycles.push(peaks);
     }
     let (middle, last) = cycles[count / 3..].split_at(count / 3);
@@ -165,6 +166,7 @@ fn serve(stream: TcpStream, began: Instant) -> io::Result<()> {
                 return Ok(());
             }
         }
+        head.make_ascii_lowercase();
         let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
         let length = length.and_then(|it| it.parse().ok()).ok_or(io::ErrorKind::InvalidData)?;
         io::copy(&mut stream.by_ref().take(length), &mut io::sink())?;
