@@ -11,13 +11,14 @@ const CALLS: [&str; 6] =
 
 /// Code that is no part of a node, and the file systems themselves. Deriving a key takes too long
 /// to do at every cut, so the key file has a test of its own that leaves out each of its syncs.
-/// So has FetchFile, which syncs only in a move between volumes.
-const ELSEWHERE: [&str; 6] = [
+/// So has FetchFile, which syncs only in a move between volumes. PutSFTP syncs a server's disk.
+const ELSEWHERE: [&str; 7] = [
     "xtask",
     "api/storage/src/sim",
     "api/storage/src/real.rs",
     "api/storage/src/seam.rs",
     "framework/src/secrets/key_file.rs",
+    "framework/extensions/file-transfer",
     "framework/extensions/standard/src/fetch_file.rs",
 ];
 
