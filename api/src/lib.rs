@@ -1,15 +1,4 @@
-//! FlowFiles, the flow model and the traits that Stoplog's processors are written against.
-//!
-//! This crate touches no file and no network.
-//!
-//! ```
-//! use stoplog_api::Attributes;
-//!
-//! let received = Attributes::from_iter([("filename", "a.json"), ("priority", "1")]);
-//! let renamed = received.with("filename", "b.json");
-//! assert_eq!(received.get("filename"), Some("a.json"));
-//! assert_eq!(renamed.get("filename"), Some("b.json"));
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod attributes;
 pub mod codec;

@@ -1,27 +1,4 @@
-//! Stoplog's engine: configuration, queues, process sessions and scheduling.
-//!
-//! A [`Node`] owns a data directory and runs one flow in it. Fill an
-//! [`ExtensionRegistry`](stoplog_api::ExtensionRegistry) with the processors that the flow uses.
-//!
-//! ```
-//! use stoplog_api::ExtensionRegistry;
-//! use stoplog_framework::{ApplyOptions, Node, Settings};
-//!
-//! # let dir = tempfile::tempdir()?;
-//! let registry = ExtensionRegistry::default();
-//! let flow = stoplog_versioned_flow::read_yaml(
-//!     "flow.yaml",
-//!     "flowContents: {name: Empty, funnels: [{name: Parked}]}",
-//!     &registry,
-//! )?;
-//!
-//! let node = Node::open(Settings::new(dir.path()), registry, |_progress| {})?;
-//! node.apply(flow, ApplyOptions::default())?;
-//! node.resume();
-//! assert!(node.status().connections.is_empty());
-//! node.shut_down()?;
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod clock;
 pub mod cluster;

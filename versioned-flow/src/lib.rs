@@ -1,36 +1,4 @@
-//! Reads, checks and writes Stoplog flows.
-//!
-//! [`read_flow`] reads Stoplog's YAML and the formats of NiFi and MiNiFi, and
-//! [`FlowDocument::check`] says what in the flow cannot run, and where that is. [`read_yaml`] does
-//! both for a flow that must run as a whole. [`write_yaml`] and [`write_json`] go the other way.
-//! [`validate`] is the check alone, for a flow that is edited while it runs.
-//!
-//! ```
-//! use stoplog_api::ExtensionRegistry;
-//! use stoplog_versioned_flow::{read_yaml, write_yaml};
-//!
-//! let text = "\
-//! flowContents:
-//!   funnels:
-//!   - name: Gather
-//!   - name: Parked
-//!   connections:
-//!   - source: Gather
-//!     destination: Parked
-//!     metadataHeapSwapBudget: 2 MB
-//! ";
-//! let registry = ExtensionRegistry::default();
-//! let flow = read_yaml("flow.yaml", text, &registry)?;
-//! let root = &flow.flow_contents;
-//! assert_eq!(root.connections[0].destination.id, root.funnels[1].identifier);
-//! assert_eq!(write_yaml(&flow, &registry), text);
-//!
-//! let misspelt = text.replace("destination: Parked", "destination: Praked");
-//! let mistakes = read_yaml("flow.yaml", &misspelt, &registry).unwrap_err();
-//! assert_eq!((mistakes.list()[0].line, mistakes.list()[0].column), (7, 18));
-//! assert_eq!(mistakes.list()[0].suggestion.as_deref(), Some("did you mean 'Parked'?"));
-//! # Ok::<(), stoplog_versioned_flow::Diagnostics>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod diagnostics;
 pub mod diff;

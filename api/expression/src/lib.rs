@@ -1,21 +1,4 @@
-//! NiFi's Expression Language, compiled once.
-//!
-//! ```
-//! use stoplog_api::{FlowFile, FlowFileRecord};
-//! use stoplog_expression::Template;
-//!
-//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let parameters = [("outbox", "/data/out")];
-//! let path = Template::compile_with("#{outbox}/${filename:toLower()}.gz", &parameters)?;
-//!
-//! let attributes = [("filename", "Orders.CSV")].into_iter().collect();
-//! let flowfile = FlowFile::from(FlowFileRecord { attributes, ..Default::default() });
-//! assert_eq!(path.evaluate(Some(&flowfile))?, "/data/out/orders.csv.gz");
-//! # Ok(()) }
-//! ```
-//!
-//! Compiling resolves functions, parameters and literal patterns, so a mistake shows before any
-//! FlowFile arrives. Evaluating borrows from the template and the FlowFile wherever it can.
+#![doc = include_str!("../README.md")]
 
 mod arguments;
 mod cursor;

@@ -1,6 +1,4 @@
-//! Keys and trusted certificates for rustls, from PKCS12, JKS and PEM files.
-//!
-//! An error is a phrase that follows the file's name.
+#![doc = include_str!("../README.md")]
 
 mod jks;
 mod trust;

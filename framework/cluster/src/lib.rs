@@ -1,23 +1,4 @@
-//! Stoplog's clusters: membership on ZooKeeper, and transfer between nodes.
-//!
-//! The engine decides what goes where and makes each hand-over durable; see
-//! [`stoplog_framework::cluster`]. This crate gives it what it lacks: a [`Coordinator`] on
-//! ZooKeeper, and links to the other nodes.
-//!
-//! ```no_run
-//! # use stoplog_framework::{Node, Settings};
-//! let mut settings = Settings::new("data");
-//! settings.read_properties("nifi.properties", std::fs::read("nifi.properties")?)?;
-//! let node = Node::open(settings, Default::default(), |_| {})?;
-//! let cluster = node.membership().map(|it| stoplog_cluster::Cluster::join(it, 8443)).transpose()?;
-//! node.resume();
-//! // ...
-//! drop(cluster);
-//! node.shut_down()?;
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-//!
-//! [`Coordinator`]: stoplog_framework::cluster::Coordinator
+#![doc = include_str!("../README.md")]
 
 mod credential;
 mod transport;

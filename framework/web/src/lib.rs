@@ -1,4 +1,4 @@
-//! Stoplog's REST API: NiFi's `/nifi-api`, its login and its metrics.
+#![doc = include_str!("../README.md")]
 
 mod about;
 mod access;

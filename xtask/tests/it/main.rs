@@ -4,6 +4,7 @@
 
 mod directions;
 mod licences;
+mod packaging;
 
 use std::path::Path;
 use std::process::Command;

@@ -1,5 +1,4 @@
-//! Stoplog's processors for content as a whole, under NiFi's names: MergeContent, UnpackContent,
-//! CompressContent, IdentifyMimeType and CryptographicHashContent.
+#![doc = include_str!("../README.md")]
 
 mod compress;
 mod guards;

@@ -1,21 +1,4 @@
-//! Stoplog's processors for PostgreSQL, MySQL, MariaDB and SQLite, under NiFi's names:
-//! DBCPConnectionPool, PutDatabaseRecord, PutSQL, ExecuteSQL and ExecuteSQLRecord.
-//!
-//! ```
-//! use stoplog_api::ExtensionRegistry;
-//! use stoplog_testing::Setup;
-//!
-//! let (mut registry, mut setup) = (ExtensionRegistry::default(), Setup::default());
-//! stoplog_database::register(&mut registry);
-//! let pool = registry.service("DBCPConnectionPool").ok_or("not registered")?;
-//! setup.enable("pool", pool, &[("Database Connection URL", "jdbc:sqlite::memory:")])?;
-//!
-//! let execute = registry.processor("ExecuteSQL").ok_or("not registered")?;
-//! let runner = setup.start(execute, &[("Database Connection Pooling Service", "pool")])?;
-//! let result = runner.process(&[], "SELECT 1 AS one").take_one("success");
-//! assert_eq!(result.attribute("executesql.row.count"), Some("1"));
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod address;
 mod arguments;

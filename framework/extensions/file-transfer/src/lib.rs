@@ -1,11 +1,4 @@
-//! Stoplog's file transfer processors, under NiFi's names: Get, List, Fetch and Put for SFTP, and
-//! for FTP with or without TLS.
-//!
-//! ```
-//! let mut registry = stoplog_api::ExtensionRegistry::default();
-//! stoplog_file_transfer::register(&mut registry);
-//! assert!(registry.processor("GetSFTP").is_some());
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod fetch;
 mod ftp;

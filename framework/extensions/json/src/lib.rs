@@ -1,5 +1,4 @@
-//! Stoplog's processors for JSON, under NiFi's names: EvaluateJsonPath, SplitJson,
-//! JoltTransformJSON and AttributesToJSON.
+#![doc = include_str!("../README.md")]
 
 mod attributes_to_json;
 mod document;

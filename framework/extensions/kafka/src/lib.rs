@@ -1,11 +1,4 @@
-//! Stoplog's Kafka processors, on librdkafka and under NiFi's names: PublishKafka and ConsumeKafka
-//! with Kafka3ConnectionService, and their `_2_6` forms, which need no service.
-//!
-//! ```
-//! let mut registry = stoplog_api::ExtensionRegistry::default();
-//! stoplog_kafka::register(&mut registry);
-//! assert!(registry.processor("PublishKafka_2_6").is_some());
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod connection;
 mod consume;

@@ -1,32 +1,4 @@
-//! What processors share: reading their properties, working on one FlowFile at a time, reading
-//! lines, splitting in several commits, filling bins, and listing each item of a source once.
-//!
-//! ```
-//! use stoplog_api::{FlowFile, ProcessError, ProcessSession, RelationshipDescriptor};
-//! use stoplog_kit::{Context, Route, SUCCESS, Transform};
-//!
-//! struct Weigh;
-//!
-//! impl Transform for Weigh {
-//!     fn start(_: &Context) -> Result<Self, ProcessError> {
-//!         Ok(Self)
-//!     }
-//!
-//!     fn apply(
-//!         &self,
-//!         session: &mut dyn ProcessSession,
-//!         flowfile: &mut FlowFile,
-//!     ) -> Result<Route<'_>, ProcessError> {
-//!         session.put_attribute(flowfile, "weight", &flowfile.size().to_string())?;
-//!         Ok(Route::To(SUCCESS))
-//!     }
-//! }
-//!
-//! let descriptor = Weigh::describe("org.example.Weigh", "Notes the size.", &[], |_| {
-//!     vec![RelationshipDescriptor::new(SUCCESS, "Every FlowFile.")]
-//! });
-//! assert!(descriptor.supports_batching);
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod batch;
 mod binning;

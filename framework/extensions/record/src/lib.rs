@@ -1,29 +1,4 @@
-//! Records for Stoplog, under NiFi's names: readers and writers of CSV, JSON and Avro, and
-//! ConvertRecord, SplitRecord, MergeRecord, UpdateRecord and QueryRecord.
-//!
-//! A processor of another crate asks for a [`ReaderService`] or a [`WriterService`] in its
-//! properties. It reads each [`Record`] from a [`RecordReader`] into one buffer, and writes
-//! through a [`RecordOutput`]. A new format implements [`ReaderFactory`] or [`WriterFactory`].
-//!
-//! ```
-//! use stoplog_api::{FlowFile, ProcessSession};
-//! use stoplog_record::{ReaderService, Record, RecordError, Value};
-//!
-//! fn total(
-//!     service: &ReaderService,
-//!     session: &mut dyn ProcessSession,
-//!     flowfile: &FlowFile,
-//! ) -> Result<f64, RecordError> {
-//!     let schema = service.schema_in(session, flowfile)?;
-//!     let mut reader = service.open_in(session, flowfile, &schema)?;
-//!     let (mut record, mut total) = (Record::new(schema), 0.0);
-//!     while reader.read(&mut record)? {
-//!         let amount = record.get("amount").and_then(Value::as_f64);
-//!         total += amount.ok_or_else(|| format!("{}: there is no amount", reader.place()))?;
-//!     }
-//!     Ok(total)
-//! }
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod access;
 mod avro;

@@ -1,11 +1,4 @@
-//! Stoplog's processors for Amazon S3 and the stores that imitate it, under NiFi's names:
-//! PutS3Object, ListS3 and FetchS3Object, with the service that holds their credentials.
-//!
-//! ```
-//! let mut registry = stoplog_api::ExtensionRegistry::default();
-//! stoplog_s3::register(&mut registry);
-//! assert!(registry.processor("PutS3Object").is_some());
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod batch;
 mod bucket;

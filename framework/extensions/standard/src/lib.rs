@@ -1,20 +1,4 @@
-//! Stoplog's processors for files, commands, attributes and routing, and its map cache, under
-//! NiFi's names.
-//!
-//! ```
-//! use stoplog_api::ExtensionRegistry;
-//! use stoplog_testing::TestRunner;
-//!
-//! let mut registry = ExtensionRegistry::default();
-//! stoplog_standard::register(&mut registry);
-//!
-//! let update = registry.processor("UpdateAttribute").ok_or("not registered")?;
-//! let runner = TestRunner::start(update, &[("filename", "${filename}.json")])?;
-//! runner.enqueue(&[("filename", "order")], b"{}");
-//! runner.run()?;
-//! assert_eq!(runner.take("success")[0].attribute("filename"), Some("order.json"));
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod cache;
 mod command;

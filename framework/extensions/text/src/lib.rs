@@ -1,5 +1,4 @@
-//! Stoplog's processors for plain text, under NiFi's names: ReplaceText, ExtractText, SplitText,
-//! RouteText and RouteOnContent.
+#![doc = include_str!("../README.md")]
 
 mod decoded;
 mod extract_text;

@@ -1,7 +1,4 @@
-//! Exports provenance events as zstd JSON Lines, to a directory or to S3-compatible storage.
-//!
-//! An [`Export`] reads the store as any search does, so a slow or dead [`Target`] holds up nothing
-//! but itself. Events that leave the store before they are exported are reported as a gap.
+#![doc = include_str!("../README.md")]
 
 mod cursor;
 mod export;
