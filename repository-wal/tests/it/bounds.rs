@@ -9,7 +9,6 @@ use stoplog_storage::sim::{Fault, OpKind, SimDisk, Survival, Verdict};
 
 use crate::support::*;
 
-// Promise 3
 #[test]
 fn the_journals_never_pass_twice_the_cap_plus_one_commit() {
     const SMALL_CAP: u64 = 8192;
@@ -55,7 +54,6 @@ fn the_journals_never_pass_twice_the_cap_plus_one_commit() {
     }
 }
 
-// Promise 3
 #[test]
 fn an_oversized_commit_that_fails_leaves_no_long_file() {
     let (sim, wal) = fresh();

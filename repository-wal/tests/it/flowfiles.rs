@@ -1,4 +1,4 @@
-//! Promise 4: a write costs what changed.
+//! A write costs what changed.
 
 use stoplog_api::codec::Decoder;
 use stoplog_api::{Attributes, FlowFile, FlowFileRecord, Placement};
