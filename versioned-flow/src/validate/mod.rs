@@ -47,11 +47,6 @@ pub enum Effect {
 }
 
 impl Problem {
-    /// Whether its effect is [`Effect::Structural`].
-    pub fn is_structural(&self) -> bool {
-        self.effect == Effect::Structural
-    }
-
     /// The identifier of the component that cannot start because of it.
     pub fn invalidates(&self) -> Option<&str> {
         match &self.effect {

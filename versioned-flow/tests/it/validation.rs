@@ -46,7 +46,6 @@ fn expect(edit: impl FnOnce(&mut Live), expected: &[(Option<&str>, &str)]) {
     let problems = validate(&live.0, &Default::default(), &types::registry());
     assert_eq!(problems.len(), expected.len(), "{problems:#?}");
     for (problem, (invalid, part)) in problems.iter().zip(expected) {
-        assert_eq!(problem.is_structural(), invalid.is_none(), "{problem}");
         assert_eq!(
             problem.invalidates(),
             invalid.map(|name| live.id(name)).as_deref(),
