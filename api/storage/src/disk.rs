@@ -317,6 +317,11 @@ impl DiskFile {
         self.file.size().map_err(failed("inspect", &self.path))
     }
 
+    /// See [`File::identity`].
+    pub fn identity(&self) -> Result<(u64, u64), StorageError> {
+        self.file.identity().map_err(failed("inspect", &self.path))
+    }
+
     /// See [`File::set_size`].
     pub fn set_size(&self, size: u64) -> Result<(), StorageError> {
         self.file.set_size(size).map_err(failed("resize", &self.path))

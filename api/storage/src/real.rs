@@ -124,6 +124,10 @@ impl File for fs::File {
         Ok(self.metadata()?.len())
     }
 
+    fn identity(&self) -> io::Result<(u64, u64)> {
+        self.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
+    }
+
     fn set_size(&self, size: u64) -> io::Result<()> {
         self.set_len(size)
     }

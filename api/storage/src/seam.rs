@@ -136,6 +136,8 @@ pub trait File: Debug + Send + Sync {
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
     /// The length in bytes.
     fn size(&self) -> io::Result<u64>;
+    /// Its [`Metadata::identity`].
+    fn identity(&self) -> io::Result<(u64, u64)>;
     /// Cuts the file short, or extends it with zeros.
     fn set_size(&self, size: u64) -> io::Result<()>;
     /// Takes space on the volume for the first `size` bytes, extending the file with zeros.

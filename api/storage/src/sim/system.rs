@@ -266,6 +266,10 @@ impl File for SimFile {
         Ok(self.disk.begin((OpKind::Inspect, &self.path, 0, 0))?.tree.metadata(self.inode).len)
     }
 
+    fn identity(&self) -> io::Result<(u64, u64)> {
+        Ok(self.disk.begin((OpKind::Inspect, &self.path, 0, 0))?.tree.metadata(self.inode).identity)
+    }
+
     fn set_size(&self, size: u64) -> io::Result<()> {
         self.change(OpKind::SetSize, 0, size, Change::Resize(size))
     }

@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 
 use stoplog_storage::{Disk, DiskFile, MetadataChange, OpenMode, StorageError};
 
+use super::Reason;
 use super::settings::Target;
 
 /// Dropping it removes the temporary file, whatever the reason.
@@ -50,20 +51,28 @@ impl<'a> Staged<'a> {
     }
 
     /// Gives the file its name; `false` if that is taken and may not be replaced.
-    pub(super) fn publish(mut self, target: &Target, replace: bool) -> Result<bool, StorageError> {
+    pub(super) fn publish(mut self, target: &Target, replace: bool) -> Result<bool, Reason> {
+        if self.is_taken_over()? {
+            return Err(format!("{} has been replaced", target.temporary.display()).into());
+        }
         let rename = if replace { Disk::rename } else { Disk::rename_new };
         match rename(self.disk, &target.temporary, &target.path) {
             Ok(()) => self.is_published = true,
             Err(cause) if !replace && cause.io_kind() == Some(ErrorKind::AlreadyExists) => {}
-            Err(cause) => return Err(cause),
+            Err(cause) => return Err(cause.into()),
         }
         Ok(self.is_published)
+    }
+
+    /// A task that hung and was terminated may wake while its successor writes under that name.
+    fn is_taken_over(&self) -> Result<bool, StorageError> {
+        Ok(self.disk.metadata(self.file.path())?.identity != self.file.identity()?)
     }
 }
 
 impl Drop for Staged<'_> {
     fn drop(&mut self) {
-        if !self.is_published {
+        if !self.is_published && !self.is_taken_over().unwrap_or(false) {
             // If this fails too, the FlowFile's next delivery tries again.
             let _ = self.disk.remove_file(self.file.path());
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use stoplog_api::Transit;
+use stoplog_storage::OpenMode;
 use stoplog_storage::sim::{Fault, OpKind, Operation, Survival, Verdict};
 
 use super::*;
@@ -254,4 +255,22 @@ fn owner_and_group_reach_the_file_and_its_new_directories() {
     write(&put_file(&sim, &[("Owner", "61001"), ("Group", "61002")]), &[("f", "")]);
     let owners = ["/", "/out", "/out/f"].map(|path| sim.disk().metadata(Path::new(path)).unwrap());
     assert_eq!(owners.map(|it| (it.owner, it.group)), [(0, 0), (61001, 61002), (61001, 61002)]);
+}
+
+#[test]
+fn a_task_that_wakes_late_leaves_its_successors_file_alone() {
+    let sim = SimDisk::new(1);
+    let (runner, disk) = (put_file(&sim, &[]), sim.disk());
+    sim.set_hook(move |operation| {
+        if operation.kind == OpKind::Sync {
+            disk.remove_file(&operation.path).unwrap();
+            let successors = disk.open(&operation.path, OpenMode::CreateNew).unwrap();
+            successors.write_all_at(b"wh", 0).unwrap();
+        }
+        Verdict::Proceed
+    });
+    write(&runner, &[("f", "whole")]);
+    let [temporary] = &files(&sim)[..] else { panic!("{:?}", files(&sim)) };
+    assert!(temporary.contains("/.stoplog-") && sim.read(temporary) == b"wh", "{temporary}");
+    assert_eq!(runner.take("failure").len(), 1);
 }
