@@ -8,6 +8,9 @@ use super::RunConfig;
 use crate::connection::Connection;
 use crate::repository::Place;
 
+/// The copies that one commit makes, which count against the node's budget only once queued.
+const MOST_COPIES: u64 = 10_000;
+
 /// It is replaced as a whole when the flow is edited, also while the processor runs.
 #[derive(Default)]
 pub(crate) struct Wiring {
@@ -39,11 +42,14 @@ pub(crate) enum Pressure<'a> {
 }
 
 impl Wiring {
-    /// How many more FlowFiles, and bytes, the fullest outgoing connection takes.
+    /// How many FlowFiles, and bytes, the next commit has room for: what the fullest outgoing
+    /// connection takes, and no more than can be copied for all connections of a relationship.
     #[inline]
     pub(crate) fn room(&self) -> (u64, u64) {
+        let copies = self.routes.iter().map(Vec::len).max().unwrap_or(0).saturating_sub(1);
+        let most = MOST_COPIES.checked_div(copies as u64).unwrap_or(u64::MAX);
         let rooms = self.outputs.iter().map(|output| output.room());
-        rooms.fold((u64::MAX, u64::MAX), |least, room| (least.0.min(room.0), least.1.min(room.1)))
+        rooms.fold((most, u64::MAX), |least, room| (least.0.min(room.0), least.1.min(room.1)))
     }
 
     /// A relationship's connections, of which an auto-terminated one has none, and its name.

@@ -251,9 +251,10 @@ impl Writer<'_> {
 
     #[inline]
     fn output(&mut self, connection: &Arc<Connection>, flowfile: FlowFile) {
-        match self.outputs.iter_mut().find(|(known, _)| Arc::ptr_eq(known, connection)) {
-            Some((_, flowfiles)) => flowfiles.push(flowfile),
-            None => self.outputs.push((Arc::clone(connection), vec![flowfile])),
+        let key = |connection: &Arc<Connection>| (connection.number(), Arc::as_ptr(connection));
+        match self.outputs.binary_search_by_key(&key(connection), |(known, _)| key(known)) {
+            Ok(place) => self.outputs[place].1.push(flowfile),
+            Err(place) => self.outputs.insert(place, (Arc::clone(connection), vec![flowfile])),
         }
     }
 }

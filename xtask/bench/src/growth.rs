@@ -30,7 +30,7 @@ pub fn benchmarks() -> impl Iterator<Item = Benchmark> {
         ("attribute-count", 80, |dir, count| Ok(backlog(dir, 20_000, count, 20)? * count as f64)),
         ("attribute-size", 64, |dir, kb| Ok(backlog(dir, 2000, 1, kb << 10)? * kb as f64)),
         ("backlog", 300_000, |dir, flowfiles| backlog(dir, flowfiles, 4, 40)),
-        ("fan-out", 10, fan_out),
+        ("fan-out", 100, fan_out),
         ("chain", 100, chain),
         ("flows", 100, flows),
         ("file", 400, file),

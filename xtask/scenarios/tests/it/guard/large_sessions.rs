@@ -149,3 +149,15 @@ fn a_wide_merge_is_refused_clearly_and_loses_nothing() {
     drop(session);
     assert_eq!(site.drain("Merge", 300), Vec::from_iter(0..300));
 }
+
+#[test]
+fn a_commit_before_a_wide_fan_out_makes_a_bounded_number_of_copies() {
+    let mut site = Site::new(1024 * MB);
+    let mut flow = vec!["In:Door > Copy:Hand".to_owned()];
+    flow.extend((0..=100).map(|number| format!("Copy > Out{number}:Funnel")));
+    site.start(&chains(&flow));
+    site.feed("In", (0..500).map(Item::new));
+    let mut session = site.session("Copy");
+    assert_eq!(session.get_batch(500).unwrap().len(), 100);
+    assert!(session.is_full());
+}
