@@ -119,6 +119,10 @@ impl ComponentContext for Configuration {
         self.dynamic.clone()
     }
 
+    fn redact(&self, text: &str) -> String {
+        self.redactor.text(text)
+    }
+
     fn service(&self, property: &str) -> Option<ServiceHandle> {
         find(&self.services, property)
     }
@@ -157,7 +161,7 @@ impl ComponentContext for RunContext {
     }
 
     fn redact(&self, text: &str) -> String {
-        self.configuration.redactor.text(text)
+        self.configuration.redact(text)
     }
 
     fn advanced_rules(&self) -> Option<Rules> {

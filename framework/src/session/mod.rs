@@ -137,6 +137,7 @@ impl Session {
             let connection = relationship.is_none().then_some(&*settings.identifier);
             let changes = [(CONNECTION_ATTRIBUTE, connection), (REASON_ATTRIBUTE, Some(reason))];
             flowfile.edit().attributes = flowfile.attributes.with_changes(&changes);
+            work.taken += 1;
             work.add(&flowfile, Birth::Taken(input), 0);
             let _ = work.decide(flowfile, relationship.map_or(Fate::DeadLetter, Fate::Transfer));
         }

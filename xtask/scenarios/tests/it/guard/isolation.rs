@@ -99,6 +99,8 @@ fn b4_the_item_that_causes_a_panic_becomes_a_durable_dead_letter_and_can_be_requ
 
     // Once in its batch, and three times alone.
     assert_eq!(panics.load(SeqCst), 4);
+    let mut processors = site.node().status().processors.into_iter();
+    assert_eq!(processors.find(|it| it.name == "Fragile").unwrap().created, 0);
     site.crash(Survival::Nothing);
     site.restart();
     assert_eq!((site.dead_letters(), site.node().status().flowfiles()), (1, 1));
