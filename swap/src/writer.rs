@@ -8,6 +8,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use parking_lot::Mutex;
 
 use crate::entry::Entry;
+use crate::error::contain;
 use crate::files::WritableFile;
 use crate::format::{BatchEncoder, summarize};
 use crate::queue::{Fence, Queue};
@@ -56,7 +57,8 @@ pub(crate) fn run_compressor<T: Item>(shared: &Shared<T>, jobs: &Receiver<Assign
     for (job, result) in jobs {
         // One failure answers for all the jobs behind it.
         let failure = shared.failure().filter(|failure| !matches!(failure, SwapError::Closed));
-        let written = failure.map_or_else(|| encoder.compress(&job.entries), Err).and_then(|len| {
+        let compress = || contain("encoding an item", || encoder.compress(&job.entries));
+        let written = failure.map_or_else(compress, Err).and_then(|len| {
             let (file, id) = shared.files.allocate(len)?;
             if let Err(error) = encoder.write(&file.file, id) {
                 let _ = shared.files.release(&[id]);
@@ -123,8 +125,10 @@ fn land<T: Item>(shared: &Shared<T>, group: Vec<Written<T>>) -> Result<(), SwapE
             }
             shared.files.uncache(&file.file, &batch);
             let mut items = job.entries.iter().map(|entry| (&entry.item, entry.receipt()));
-            let told = ledger.swapped_out(job.queue.id, &batch, &mut items);
-            told.map(|()| batch).map_err(|cause| SwapError::Ledger(cause.into()))
+            contain("the ledger", || {
+                let told = ledger.swapped_out(job.queue.id, &batch, &mut items);
+                told.map(|()| batch).map_err(|cause| SwapError::Ledger(cause.into()))
+            })
         });
         if let Err(error) = &recorded {
             shared.set_failure(Some(error.clone()));

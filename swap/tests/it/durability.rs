@@ -227,3 +227,11 @@ fn a_second_store_on_a_directory_is_refused_until_the_first_closes() {
     first.close();
     open().unwrap();
 }
+
+#[test]
+fn a_panic_in_encoding_is_a_failure_and_loses_nothing() {
+    let rig = Setup { batch_bytes: 5_000, ..Setup::default() }.open();
+    rig.add(0, (0..100).map(|id| Job { body: Job::UNENCODABLE.to_vec(), ..Job::new(id, 0) }));
+    eventually("the failure shows", || matches!(rig.store.failure(), Some(SwapError::Panicked(_))));
+    assert_eq!(rig.drain(0, 0), Vec::from_iter(0..100));
+}

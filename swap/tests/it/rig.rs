@@ -31,6 +31,8 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    pub(crate) const UNENCODABLE: &[u8] = b"unencodable";
+
     /// With a random priority and a body that does not compress, both given by the id.
     pub(crate) fn new(id: u64, len: usize) -> Self {
         let (mut rng, mut body) = (Rng::with_seed(id), vec![0; len]);
@@ -42,6 +44,7 @@ impl Job {
 
 impl Item for Job {
     fn encode(&self, out: &mut Vec<u8>) {
+        assert!(self.body != Self::UNENCODABLE, "this item cannot be encoded");
         let fields = [self.id, self.priority.into(), self.created, self.hidden_until];
         fields.into_iter().for_each(|field| out.put_varint(field));
         out.extend_from_slice(&self.body);
