@@ -4,7 +4,7 @@ use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY as SHA1};
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use x509_parser::asn1_rs::{Any, FromDer};
 
-use super::{Store, WRONG_PASSWORD};
+use super::{KeystoreError, Store};
 
 pub(super) const MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 const DIGEST: usize = 20;
@@ -57,11 +57,11 @@ pub(super) fn read(
     bytes: &[u8],
     password: &str,
     key_password: Option<&str>,
-) -> Result<Store, String> {
-    let malformed = || "is not well-formed JKS".to_owned();
+) -> Result<Store, KeystoreError> {
+    let malformed = || KeystoreError::Malformed("JKS");
     let (body, checksum) = bytes.split_last_chunk::<DIGEST>().ok_or_else(malformed)?;
     if !password.is_empty() && digest(password, &[CHECKSUM_WORDS, body]) != checksum {
-        return Err(WRONG_PASSWORD.to_owned());
+        return Err(KeystoreError::WrongPassword);
     }
     let (mut input, mut store, mut first_key) = (Input(body), Store::default(), None);
     let mut entries = || {
@@ -83,7 +83,7 @@ pub(super) fn read(
     };
     entries().ok_or_else(malformed)?;
     if let Some(((sealed, chain), password)) = first_key.zip(key_password) {
-        let key = unlock(sealed, password).ok_or("has another 'Key Password'")?;
+        let key = unlock(sealed, password).ok_or(KeystoreError::WrongKeyPassword)?;
         store.key = Some((PrivatePkcs8KeyDer::from(key).into(), chain));
     }
     Ok(store)

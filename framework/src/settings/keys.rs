@@ -159,11 +159,11 @@ settings! {
     HEADER_SIZE => max_header_size: DataSize = DataSize::from_kb(16),
     /// How long a client may take to send headers or a body, or may leave a reply unread.
     REQUEST_TIMEOUT => request_timeout: TimePeriod = TimePeriod::from_secs(60),
-    /// A PKCS12 file with the key for HTTPS; with neither this nor PEM files, the node signs its own.
+    /// A PKCS12 or JKS file with the key for HTTPS; with neither this nor PEM files, the node signs its own.
     "nifi.security.keystore" => keystore: Option<PathBuf> = None,
     /// Its password.
     "nifi.security.keystorePasswd" => keystore_password: Option<SecretSetting> = None,
-    /// A PEM file with the chain of certificates for HTTPS, in place of a PKCS12 file.
+    /// A PEM file with the chain of certificates for HTTPS, in place of a keystore.
     CERTIFICATE => certificate_file: Option<PathBuf> = None,
     /// A PEM file with its private key, not encrypted.
     PRIVATE_KEY => private_key_file: Option<PathBuf> = None,

@@ -12,7 +12,7 @@ use rustls::server::danger::ClientCertVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use stoplog_framework::cluster::ClusterError;
 use stoplog_framework::{SecretSetting, Settings};
-use stoplog_keystore::{Store, Truststore, Verifier};
+use stoplog_keystore::{KeystoreError, Store, Truststore, Verifier};
 
 use super::{Ends, cryptography, ends};
 
@@ -34,7 +34,7 @@ fn password(setting: &Option<SecretSetting>) -> Option<&str> {
 fn read<T>(
     settings: &Settings,
     (key, path): (&str, &Option<PathBuf>),
-    make: impl FnOnce(&Path) -> Result<T, String>,
+    make: impl FnOnce(&Path) -> Result<T, KeystoreError>,
 ) -> Result<T, ClusterError> {
     let path = path.as_ref().ok_or_else(|| refusal(format!("{key} is not set")))?;
     let path: PathBuf = settings.data_directory.join(path).components().collect();

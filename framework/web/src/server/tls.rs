@@ -1,13 +1,13 @@
-//! The key and the certificate for HTTPS: from PEM files, from a PKCS12 file, or self-signed.
+//! The key and the certificate for HTTPS: from PEM files, from a keystore, or self-signed.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use p12_keystore::{KeyStore, Pkcs12ImportPolicy};
 use rustls::ServerConfig;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
+use rustls::pki_types::CertificateDer;
+use rustls::sign::SingleCertAndKey;
 use stoplog_framework::Settings;
+use stoplog_keystore::{KeystoreError, Store};
 
 use super::files;
 use super::hosts::{configured_names, machine_name};
@@ -16,8 +16,6 @@ use crate::ServerError;
 const KEYSTORE: &str = "nifi.security.keystore";
 const CERTIFICATE: &str = "nifi.security.keystore.certificate";
 const PRIVATE_KEY: &str = "nifi.security.keystore.privateKey";
-/// How Java's own formats, JKS and JCEKS, begin.
-const JAVA_MARKS: [[u8; 4]; 2] = [[0xfe, 0xed, 0xfe, 0xed], [0xce; 4]];
 
 pub(super) struct Tls {
     pub(super) config: Arc<ServerConfig>,
@@ -45,8 +43,8 @@ impl Source {
         ServerError::new(self.key, format!("{} {problem}", self.path.display()))
     }
 
-    fn pem(&self) -> &[u8] {
-        self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes)
+    fn store(&self, password: &str, key_password: Option<&str>) -> Result<Store, ServerError> {
+        Store::parse(&self.bytes, password, key_password).map_err(|cause| self.refuse(cause))
     }
 }
 
@@ -64,8 +62,10 @@ impl Tls {
         if is_as_shipped && !settings.data_directory.join(path).exists() {
             return Ok(None);
         }
-        let store = Source::read(settings, KEYSTORE, path)?;
-        Self::from_pkcs12(&store, password.unwrap_or_default()).map(Some)
+        let (source, password) =
+            (Source::read(settings, KEYSTORE, path)?, password.unwrap_or_default());
+        let of_key = settings.key_password.as_ref().map_or(password, |password| password.expose());
+        Self::new(source.store(password, Some(of_key))?, &source).map(Some)
     }
 
     /// Keeps its certificate until the configured names change, as clients have been told to trust it.
@@ -95,46 +95,18 @@ impl Tls {
     }
 
     fn from_pem(chain: &Source, key: &Source) -> Result<Self, ServerError> {
-        let certificates = CertificateDer::pem_slice_iter(chain.pem()).collect::<Result<_, _>>();
-        let certificates = certificates.map_err(|_| chain.refuse("is not well-formed PEM"))?;
-        let private_key = PrivateKeyDer::from_pem_slice(key.pem())
-            .map_err(|_| key.refuse("holds no PEM private key, or only an encrypted one"))?;
-        Self::new(certificates, private_key, chain)
+        Self::new(key.store("", None)?.with_chain_of(chain.store("", None)?), key)
     }
 
-    fn from_pkcs12(source: &Source, password: &str) -> Result<Self, ServerError> {
-        if JAVA_MARKS.iter().any(|mark| source.bytes.starts_with(mark)) {
-            let advice = "convert it with keytool -importkeystore -deststoretype PKCS12";
-            return Err(source.refuse(format!("is in Java's own format; {advice}")));
-        }
-        let store = KeyStore::from_pkcs12(&source.bytes, password, Pkcs12ImportPolicy::Strict);
-        let store = store.map_err(|cause| match cause {
-            p12_keystore::error::Error::MacError(_) => {
-                source.refuse("has another password than nifi.security.keystorePasswd")
-            }
-            cause => source.refuse(format!("cannot be read as PKCS12: {cause}")),
-        })?;
-        let (_, entry) = store.private_key_chain().ok_or_else(|| source.refuse("holds no key"))?;
-        let chain = entry.certs().iter().map(|it| it.as_der().to_vec().into()).collect();
-        Self::new(chain, PrivatePkcs8KeyDer::from(entry.key().as_der().to_vec()).into(), source)
-    }
-
-    fn new(
-        chain: Vec<CertificateDer<'static>>,
-        key: PrivateKeyDer<'static>,
-        source: &Source,
-    ) -> Result<Self, ServerError> {
-        let certificate =
-            chain.first().ok_or_else(|| source.refuse("holds no certificate"))?.clone();
+    fn new(store: Store, source: &Source) -> Result<Self, ServerError> {
+        let identity = store.identity().map_err(|cause| source.refuse(cause))?;
+        let unusable = |cause| source.refuse(KeystoreError::Unusable(cause));
+        let certificate = identity.end_entity_cert().map_err(unusable)?.clone().into_owned();
         let config = ServerConfig::builder_with_provider(cryptography().into())
             .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key));
-        let config = config.map_err(|cause| match cause {
-            rustls::Error::InconsistentKeys(_) => {
-                source.refuse("does not begin with the certificate of the private key")
-            }
-            cause => source.refuse(format!("cannot be used: {cause}")),
-        })?;
+            .map_err(unusable)?
+            .with_no_client_auth()
+            .with_cert_resolver(Arc::new(SingleCertAndKey::from(identity)));
         Ok(Self { config: config.into(), certificate })
     }
 }

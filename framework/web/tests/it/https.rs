@@ -55,9 +55,9 @@ fn pem_files_are_served_under_the_names_in_the_certificate() {
     assert!(start(&directory, &PEM).err().unwrap().contains("there is no file"));
     write("chain.pem", format!("\u{feff}{}", own.cert.pem().replace('\n', "\r\n")));
     write("key.pem", own.cert.pem());
-    assert!(start(&directory, &PEM).err().unwrap().contains("key.pem holds no PEM private key"));
+    assert!(start(&directory, &PEM).err().unwrap().contains("key.pem holds no private key"));
     write("key.pem", certified().signing_key.serialize_pem());
-    assert!(start(&directory, &PEM).err().unwrap().contains("the certificate of the private key"));
+    assert!(start(&directory, &PEM).err().unwrap().contains("the key's certificate"));
     write("key.pem", own.signing_key.serialize_pem());
     let server = start(&directory, &PEM).unwrap();
     assert_eq!(health(&server, own.cert.pem().as_bytes(), "one.flows.example"), 503);
@@ -65,7 +65,7 @@ fn pem_files_are_served_under_the_names_in_the_certificate() {
 }
 
 #[test]
-fn a_pkcs12_file_is_served_if_the_password_is_right() {
+fn a_keystore_is_served_if_the_password_is_right() {
     let (directory, own, mut store) = (TempDir::new().unwrap(), certified(), KeyStore::new());
     let key = PrivateKey::from_der(&own.signing_key.serialize_der()).unwrap();
     let chain =
@@ -81,8 +81,8 @@ fn a_pkcs12_file_is_served_if_the_password_is_right() {
     };
     assert_eq!(health(&start("sesame").unwrap(), own.cert.pem().as_bytes(), "localhost"), 503);
     assert!(start("barley").err().unwrap().contains("has another password"));
-    fs::write(&path, [0xfe, 0xed, 0xfe, 0xed, 0, 0, 0, 2]).unwrap();
-    assert!(start("sesame").err().unwrap().contains("keytool"));
+    fs::copy("../extensions/http/tests/data/client.jks", &path).unwrap();
+    start("secret").unwrap();
 }
 
 #[test]

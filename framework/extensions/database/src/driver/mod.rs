@@ -118,7 +118,7 @@ fn two_levels(name: &[String]) -> &[String] {
 fn trust(address: &Address) -> Result<SslContext> {
     let (context, file) = (SslContext::default(), address.root_certificates.as_ref());
     Ok(match file {
-        Some(path) => context.trusting(path, "")?,
+        Some(path) => context.trusting(path, "").map_err(|cause| format!("{path} {cause}"))?,
         None => context,
     })
 }

@@ -17,7 +17,7 @@ use stoplog_api::{
     ComponentContext, ProcessError, Properties, PropertyDescriptor as Property, Service,
     ServiceDescriptor,
 };
-use stoplog_keystore::{Store, Truststore, Verifier};
+use stoplog_keystore::{KeystoreError, Store, Truststore, Verifier};
 
 pub(crate) use self::names::Names;
 
@@ -175,8 +175,8 @@ impl SslContext {
         }
         if let Some(path) = text(&TRUSTSTORE)? {
             let password = text(&TRUSTSTORE_PASSWORD)?.unwrap_or_default();
-            let trusting = this.trusting(&path, &password);
-            this = trusting.map_err(|cause| ProcessError::property(TRUSTSTORE.name, cause))?;
+            let refuse = |cause| ProcessError::property(TRUSTSTORE.name, format!("{path} {cause}"));
+            this = this.trusting(&path, &password).map_err(refuse)?;
         }
         if this.identity.is_none() && this.truststore.is_none() {
             return Err(ProcessError::property(
@@ -193,12 +193,12 @@ impl SslContext {
     }
 
     /// Trusts the certificates of this file, and no others.
-    pub fn trusting(mut self, path: &str, password: &str) -> Result<Self, String> {
+    pub fn trusting(mut self, path: &str, password: &str) -> Result<Self, KeystoreError> {
         let trusted = Store::read(path, password, None).and_then(|store| {
             self.pem.trusted = Some(chain_to_pem(&store.trusted));
             store.truststore()
         });
-        self.truststore = Some(Arc::new(trusted.map_err(|cause| format!("{path} {cause}"))?));
+        self.truststore = Some(Arc::new(trusted?));
         Ok(self)
     }
 

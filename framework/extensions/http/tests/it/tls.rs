@@ -151,7 +151,7 @@ fn a_store_that_cannot_be_used_is_refused_with_the_cause() {
             "server.p12 has another password",
         ),
         (["client.jks", ""], &[("Keystore Password", "wrong")], "client.jks has another password"),
-        (["client.jks", ""], &[("key-password", "wrong")], "has another 'Key Password'"),
+        (["client.jks", ""], &[("key-password", "wrong")], "has another password for its key"),
         (["trust.jks", ""], &[], "holds no private key"),
         (["", "absent.jks"], &[], "absent.jks cannot be read"),
         (["", "../it/main.rs"], &[], "is not PKCS12, JKS or PEM"),
