@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::blocking::{Body, ClientBuilder, RequestBuilder, Response};
 use reqwest::{Certificate, Method, Url, redirect};
 use serde_json::Value;
@@ -73,11 +74,8 @@ enum Proof {
 
 /// Makes any text safe as one segment of a path or one value in a query.
 pub(crate) fn encode(text: &str) -> String {
-    let escape = |byte: u8| match byte {
-        b'-' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    text.bytes().map(escape).collect()
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+    utf8_percent_encode(text, ESCAPED).to_string()
 }
 
 impl Client {

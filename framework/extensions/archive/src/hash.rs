@@ -1,4 +1,3 @@
-use std::fmt::Write;
 use std::io::{self, BufRead};
 
 use blake2::Blake2b;
@@ -72,13 +71,7 @@ fn hash<D: Digest>(input: &mut dyn BufRead) -> io::Result<String> {
         digest.update(block);
         input.consume(length);
     }
-    let mut hex = String::with_capacity(128);
-    digest
-        .finalize()
-        .iter()
-        .try_for_each(|byte| write!(hex, "{byte:02x}"))
-        .map_err(io::Error::other)?;
-    Ok(hex)
+    Ok(hex::encode(digest.finalize()))
 }
 
 struct HashContent {

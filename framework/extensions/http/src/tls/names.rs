@@ -26,7 +26,7 @@ fn attribute(part: &AttributeTypeAndValue<'_>) -> String {
             format!("{key}=\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
         }
         Ok(text) => format!("{key}={text}"),
-        Err(_) => part.as_slice().iter().fold(key + "=#", |text, byte| format!("{text}{byte:02x}")),
+        Err(_) => format!("{key}=#{}", hex::encode(part.as_slice())),
     }
 }
 

@@ -62,8 +62,7 @@ fn shortened(key: &str) -> Cow<'_, str> {
     if key.len() <= LONGEST_PLAIN_KEY {
         return key.into();
     }
-    let digest = Sha256::digest(key).into_iter().map(|byte| format!("{byte:02x}"));
-    format!("#{}", digest.collect::<String>()).into()
+    format!("#{}", hex::encode(Sha256::digest(key))).into()
 }
 
 impl Map {
