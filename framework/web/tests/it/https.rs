@@ -82,7 +82,13 @@ fn a_keystore_is_served_if_the_password_is_right() {
     assert_eq!(health(&start("sesame").unwrap(), own.cert.pem().as_bytes(), "localhost"), 503);
     assert!(start("barley").err().unwrap().contains("has another password"));
     fs::copy("../extensions/http/tests/data/client.jks", &path).unwrap();
-    start("secret").unwrap();
+    assert!(start("secret").err().unwrap().contains("has another password for its key"));
+    let keys = [
+        ("nifi.security.keystore", "store"),
+        ("nifi.security.keystorePasswd", "secret"),
+        ("nifi.security.keyPasswd", "second"),
+    ];
+    self::start(&directory, &keys).unwrap();
 }
 
 #[test]
