@@ -167,7 +167,7 @@ fn a_query_is_split_and_bound(db: &dyn Database) {
     let execute =
         db.execute(&[("Set Auto Commit", "false"), ("SQL Pre-Query", "DELETE FROM many")]);
     let failed = execute.process(&[], "SELECT nothing_here FROM many").take_failure("nothing_here");
-    assert_has(&failed.values(&["executesql.error.message"]), "nothing_here");
+    assert_has(failed.values(&["executesql.error.message"]), "nothing_here");
     execute.process(&[], "SELECT id, id FROM many").take_failure("two columns are named 'id'");
     assert_eq!(db.sql("SELECT count(*) FROM many"), "2500;");
     let changed = execute.process(&[], "INSERT INTO many VALUES (1, 'a')").take_one("success");

@@ -183,7 +183,7 @@ fn fragments_are_one_transaction_in_their_order() {
     assert_eq!(db.sql("SELECT word FROM t ORDER BY id"), "first;second;third;");
     fragment(&put, "c", "0", "x");
     fragment(&put, "c", "0", "y");
-    assert_has(&put.take("failure")[0].values(&["error.message"]), "have the fragment.index 0");
+    assert_has(put.take("failure")[0].values(&["error.message"]), "have the fragment.index 0");
 
     let hasty = db.put_sql(&[("Transaction Timeout", "0 sec")]);
     fragment(&hasty, "d", "0", "alone");
@@ -239,5 +239,5 @@ fn what_is_not_supported_is_refused_by_name_and_without_secrets() {
         setup(&[("Database Connection URL", url)]).unwrap();
     }
     let kerberos = [("Database Connection URL", "jdbc:postgresql:x"), ("kerberos-principal", "a")];
-    assert_has(&setup(&kerberos).err().unwrap().to_string(), "'kerberos-principal'");
+    assert_has(setup(&kerberos).err().unwrap().to_string(), "'kerberos-principal'");
 }
