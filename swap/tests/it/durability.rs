@@ -233,5 +233,10 @@ fn a_panic_in_encoding_is_a_failure_and_loses_nothing() {
     let rig = Setup { batch_bytes: 5_000, ..Setup::default() }.open();
     rig.add(0, (0..100).map(|id| Job { body: Job::UNENCODABLE.to_vec(), ..Job::new(id, 0) }));
     eventually("the failure shows", || matches!(rig.store.failure(), Some(SwapError::Panicked(_))));
-    assert_eq!(rig.drain(0, 0), Vec::from_iter(0..100));
+    let mut ids = Vec::new();
+    eventually("all come out", || {
+        ids.extend(rig.acknowledge(0, &rig.take(0, 0, 100).0));
+        ids.len() == 100
+    });
+    assert_eq!(ids, Vec::from_iter(0..100));
 }
