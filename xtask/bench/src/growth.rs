@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use stoplog_api::Activation;
-use stoplog_framework::{Edit, Node, Settings};
+use stoplog_framework::{Edit, Figure, Node, Settings};
 
 use crate::data::alphanumerics;
 use crate::engine::{self, WARM_UP, processor};
@@ -95,7 +95,8 @@ fn backlog(dir: &Path, flowfiles: u64, attributes: u64, length: u64) -> Result<f
     node.edit([Edit::Stop(discard.clone())])?;
     wait(|| Ok(processor(node, "Feed")?.created == flowfiles))?;
     node.edit([Edit::Start(discard)])?;
-    wait(|| Ok(processor(node, "Discard")?.taken == flowfiles))?;
+    // The total, as it may have taken some before it was stopped.
+    wait(|| Ok(processor(node, "Discard")?.total.pair(Figure::In).0 == flowfiles))?;
     Ok(flowfiles as f64 / began.elapsed().as_secs_f64())
 }
 
@@ -168,16 +169,21 @@ fn file(dir: &Path, size: u64) -> Result<f64> {
   processors: [{name: Feed, type: Feed}, {name: Scan, type: Scan, autoTerminatedRelationships: [success]}]
   connections: [{source: Feed, destination: Scan, selectedRelationships: [success]}]
 ";
+    // A virtual machine's memory is slow at first touch, which only the first to run would pay for.
+    bare_file(dir, size)?;
+    let bare = bare_file(dir, size)?;
     let (node, began) = (engine::start_with(registry, Settings::new(dir), flow)?, Instant::now());
     wait(|| Ok(processor(node, "Scan")?.taken == 1))?;
-    let (took, began, mut bare) =
-        (began.elapsed(), Instant::now(), File::create(dir.join("bare"))?);
-    io::copy(&mut ones(size), &mut bare).and_then(|_| bare.sync_data())?;
-    io::copy(
-        &mut io::BufReader::with_capacity(BLOCK, File::open(dir.join("bare"))?),
-        &mut io::sink(),
-    )?;
-    Ok(began.elapsed().div_duration_f64(took))
+    Ok(bare.div_duration_f64(began.elapsed()))
+}
+
+fn bare_file(dir: &Path, size: u64) -> Result<Duration> {
+    let (path, began) = (dir.join("bare"), Instant::now());
+    let mut file = File::create(&path)?;
+    io::copy(&mut ones(size), &mut file).and_then(|_| file.sync_data())?;
+    io::copy(&mut io::BufReader::with_capacity(BLOCK, File::open(&path)?), &mut io::sink())?;
+    let took = began.elapsed();
+    Ok(std::fs::remove_file(path).map(|()| took)?)
 }
 
 fn ones(megabytes: u64) -> impl Read {
