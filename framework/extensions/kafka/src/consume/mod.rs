@@ -27,6 +27,8 @@ use crate::form::{Form, for_2_6};
 
 /// How much is fetched ahead, and by default how much one commit holds.
 const BUFFER: u64 = 16 << 20;
+/// The most of one fetch. The next is not sent until most of a larger one has been stored.
+const FETCH: u64 = 4 << 20;
 /// The client does not count keys and headers towards that, so only their number bounds them.
 const MESSAGES_AHEAD: u32 = 1000;
 /// How often the keeper looks whether the processor is being triggered.
@@ -162,7 +164,7 @@ impl ConsumeKafka {
         connection.set("socket.timeout.ms", connection.timeout.as_millis().clamp(2000, 300_000));
         connection.set("queued.max.messages.kbytes", BUFFER >> 10);
         connection.set("queued.min.messages", MESSAGES_AHEAD);
-        connection.set("fetch.max.bytes", BUFFER);
+        connection.set("fetch.max.bytes", FETCH);
         connection.set("fetch.queue.backoff.ms", 2);
         let shape = Shape::read(&context, form, &connection.uri)?;
         let most_time = form.period(&MOST_TIME)?;
