@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -9,6 +10,7 @@ use stoplog_api::DataSize;
 use stoplog_framework::Settings;
 
 const LARGEST_PROPERTIES: u64 = 1 << 20;
+const ROOT: u32 = 0;
 
 #[derive(clap::Args)]
 pub(crate) struct NodeArgs {
@@ -35,6 +37,27 @@ impl NodeArgs {
     pub(crate) fn settings(&self) -> Result<Settings> {
         let settings = self.unchecked()?;
         settings.check()?;
+        Ok(settings)
+    }
+
+    /// The same, unless this would leave root's files among those of a node that runs as another
+    /// user, who could then not start it.
+    pub(crate) fn settings_to_write(&self) -> Result<Settings> {
+        let settings = self.settings()?;
+        let repository = settings.flowfile_path();
+        let lock = repository.join("lock");
+        let Ok(owner) = lock.metadata().map(|found| found.uid()) else { return Ok(settings) };
+        // Tried, as some network volumes give root's files to another user.
+        let writes_as_root = || {
+            let trial = tempfile::tempfile_in(&repository).and_then(|file| file.metadata());
+            trial.is_ok_and(|made| made.uid() == ROOT)
+        };
+        ensure!(
+            owner == ROOT || !writes_as_root(),
+            "{} belongs to user {owner}, who could not use files that root writes there; run this \
+             as that user, as with: runuser -u \"$(id -nu {owner})\" -- stoplog …",
+            repository.display()
+        );
         Ok(settings)
     }
 

@@ -70,7 +70,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
-    let mut settings = args.node.settings()?;
+    let mut settings = args.node.settings_to_write()?;
     if args.until_idle && settings.is_cluster_node {
         bail!("--until-idle is not for a cluster's node, which others may send to at any time");
     } else if args.until_idle {
@@ -123,6 +123,8 @@ fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
         allocator.adapt(false, 0);
         let processors = node.status().processors;
         screen.show(String::new());
+        let last_export = export.as_ref().filter(|_| matches!(ending, Ending::Idle));
+        let export_failure = last_export.and_then(|export| export.catch_up().failure);
         server.serve(None);
         drop((export, cluster));
         let closed = node.shut_down();
@@ -135,7 +137,7 @@ fn supervise(args: &Args, screen: &Screen) -> Result<ExitCode> {
             Ending::Idle => {
                 closed?;
                 // Counted now, as a listener takes posts until it has stopped.
-                return Ok(report_idle(&node.status(), &processors, lost_before));
+                return Ok(report_idle(&node.status(), &processors, lost_before, export_failure));
             }
             Ending::Failure(cause) if args.until_idle => return Err(cause.into()),
             Ending::Failure(cause) => {
@@ -308,14 +310,21 @@ fn watch(
 }
 
 /// `processors` are as they were before the node stopped.
-fn report_idle(status: &NodeStatus, processors: &[ProcessorStatus], lost_before: u64) -> ExitCode {
+fn report_idle(
+    status: &NodeStatus,
+    processors: &[ProcessorStatus],
+    lost_before: u64,
+    export_failure: Option<String>,
+) -> ExitCode {
     let queued = status.connections.iter().filter(|queue| queue.count > 0).map(|queue| {
         let verb = if queue.count == 1 { "remains" } else { "remain" };
         format!("{}: {} {verb}", queue.name, table::flowfiles(queue.count))
     });
     let lost = table::lost(status.lost.saturating_sub(lost_before));
     let held_back = processors.iter().filter_map(table::hindrance);
-    let undone: Vec<_> = queued.chain(table::held(status)).chain(lost).chain(held_back).collect();
+    let export = export_failure.map(|cause| format!("provenance is still to be exported: {cause}"));
+    let undone: Vec<_> =
+        queued.chain(table::held(status)).chain(lost).chain(held_back).chain(export).collect();
     undone.iter().for_each(|line| warn!("{line}"));
     if undone.is_empty() {
         info!("nothing is left to do");

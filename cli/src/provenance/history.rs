@@ -51,7 +51,7 @@ pub(super) enum History<T> {
 
 /// Looking must not cost history, as it would if the node's own limits are not the defaults.
 fn settings(args: &ClientArgs) -> Result<Settings> {
-    let settings = args.node.settings()?.keeping_all_history();
+    let settings = args.node.settings_to_write()?.keeping_all_history();
     let path = settings.provenance_path();
     ensure!(path.exists(), "{} does not exist; name the node's with --data-dir", path.display());
     Ok(settings)

@@ -176,7 +176,7 @@ fn repair(common: &Common, yes: bool, out: &mut impl Write) -> Result<Verdict> {
     if !yes {
         return verify(common, out);
     }
-    let repaired = common.open()?.repair()?;
+    let repaired = DataDirectory::open(&common.node.settings_to_write()?)?.repair()?;
     match common.json {
         true => write_json(out, &repaired)?,
         false => damage::write_repaired(out, &repaired)?,
@@ -192,7 +192,7 @@ fn requeue(common: &Common, name: &str, out: &mut impl Write) -> Result<Verdict>
     ensure!(!report.loses_uncounted, "the journal is damaged\n{}", advice_to_verify(&common.node));
     let is_wanted = |queue: &&QueueReport| queue.role == Role::DeadLetters;
     let letters = find(&report, name, "processor with dead letters", is_wanted)?;
-    let node = Node::open(common.node.settings()?, extensions(), |_| {});
+    let node = Node::open(common.node.settings_to_write()?, extensions(), |_| {});
     let node = node.map_err(|error| point_to_verify(error.into(), &common.node))?;
     let requeued = node.requeue_dead_letters(&letters.identifier)?;
     node.shut_down()?;

@@ -142,6 +142,21 @@ fn an_export_holds_what_a_search_finds_and_a_running_node_sends_each_event_once(
     assert_eq!(exported(&place, "audit"), search(&place, ""));
 }
 
+#[test]
+fn a_batch_job_ends_with_its_events_exported_or_says_why_not() {
+    let place = place_with_history();
+    let job = "run --until-idle --set stoplog.provenance.export.target=audit";
+    place.write("audit", "a file in the way");
+    place.write("in/more.csv", "more");
+    let log = place.run(job, 3);
+    assert!(log.contains("provenance is still to be exported: cannot create"), "{log}");
+
+    fs::remove_file(place.path("audit")).unwrap();
+    (0..100).for_each(|number| place.write(&format!("in/{number}.csv"), "more"));
+    place.run(job, 0);
+    assert_eq!(exported(&place, "audit").len(), 7 * 103);
+}
+
 /// These need `minio` and `curl` on the path.
 mod services {
     use super::*;

@@ -164,3 +164,23 @@ fn what_is_no_data_directory_is_refused_and_left_alone() {
         2
     );
 }
+
+/// This needs root.
+mod services {
+    use super::*;
+
+    #[test]
+    fn root_may_read_the_data_of_another_user_but_writes_nothing_there() {
+        let place = place_with_fixture();
+        place.write("data/flowfile_repository/lock", "");
+        let mut chown = std::process::Command::new("chown");
+        assert!(chown.args(["-R", "4242"]).arg(place.path("data")).status().unwrap().success());
+        let before = fixture::files(&place.path("data"));
+        for command in ["run --until-idle", "repo repair --yes", "provenance search"] {
+            let [_, refusal] = place.output(command, 1);
+            assert_has(&refusal, &["flowfile_repository belongs to user 4242", "runuser"]);
+        }
+        output(&place, "repo verify", 0);
+        assert_eq!(fixture::files(&place.path("data")), before);
+    }
+}

@@ -17,7 +17,8 @@ pub struct Schedule {
     status: Arc<Mutex<ScheduleStatus>>,
     cancelled: Arc<AtomicBool>,
     home: Arc<Mutex<Option<Directory>>>,
-    _running: Sender<()>,
+    /// Each asks for a pass, and is dropped when that has ended.
+    requests: Sender<Sender<()>>,
 }
 
 /// How a scheduled export is doing.
@@ -35,13 +36,15 @@ pub struct ScheduleStatus {
 impl Schedule {
     /// Runs a pass at once, and another each `interval` after the last has ended.
     pub fn start(mut export: Export, interval: Duration) -> Result<Self, ExportError> {
-        let (running, stopped) = crossbeam_channel::bounded::<()>(0);
+        let (requests, requested) = crossbeam_channel::bounded(0);
         let (cancelled, home) = (export.query.cancelled.clone(), export.home.clone());
-        let schedule = Self { status: Arc::default(), cancelled, home, _running: running };
+        let schedule = Self { status: Arc::default(), cancelled, home, requests };
         let status = Arc::clone(&schedule.status);
         std::thread::Builder::new().name("provenance-export".to_owned()).spawn(move || {
             let mut pause = Duration::ZERO;
-            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+            while let _request @ (Ok(_) | Err(RecvTimeoutError::Timeout)) =
+                requested.recv_timeout(pause)
+            {
                 let result = export.run();
                 let (failure, mut status) =
                     (result.as_ref().err().map(ToString::to_string), status.lock());
@@ -59,6 +62,15 @@ impl Schedule {
             }
         })?;
         Ok(schedule)
+    }
+
+    /// Runs one more pass now, and waits until that has succeeded or failed.
+    pub fn catch_up(&self) -> ScheduleStatus {
+        let (request, ended) = crossbeam_channel::bounded(0);
+        if self.requests.send(request).is_ok() {
+            let _ = ended.recv();
+        }
+        self.status()
     }
 
     /// How it is doing.
