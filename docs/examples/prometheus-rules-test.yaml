@@ -9,7 +9,6 @@ tests:
       - {series: 'stoplog_alert{kind="low_space", severity="warning", subject_name="content"}', values: _x5 1x10}
       - {series: 'stoplog_alert{kind="dead_letters", severity="warning", subject_name="Parse"}', values: _x5 1x10}
       - {series: 'stoplog_longest_task_seconds{component_name="Store"}', values: 1400+60x15}
-      - {series: stoplog_checkpoint_failing, values: 0 1 0 0 1x10}
       - {series: stoplog_provenance_export_missed_events_total, values: 7x5 9x10}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 4m, exp_samples: []}
@@ -39,11 +38,6 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, component_name: Store}
             exp_annotations: {summary: Store has been in one task for over half an hour}
-      - alertname: StoplogCheckpointsFail
-        eval_time: 10m
-        exp_alerts:
-          - exp_labels: {severity: critical}
-            exp_annotations: {summary: "Checkpoints fail, so commits will stop when the journal is full"}
       - alertname: StoplogExportMissedEvents
         eval_time: 10m
         exp_alerts:

@@ -21,7 +21,7 @@ groups:
         annotations:
           summary: "{{ $labels.kind }}: {{ $labels.subject_name }}"
 
-      # A stopped journal, hung storage, dead letters, orphans, losses, a failing export and a cluster's faults.
+      # A stopped journal, failing checkpoints, hung storage, dead letters, orphans, losses, a failing export and a cluster's faults.
       - alert: StoplogAlert
         expr: stoplog_alert{kind!~"back_pressure|low_space|volume_filling|source_paused"}
         annotations:
@@ -32,13 +32,6 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.component_name }} has been in one task for over half an hour"
-
-      - alert: StoplogCheckpointsFail
-        expr: stoplog_checkpoint_failing == 1
-        for: 5m
-        labels: {severity: critical}
-        annotations:
-          summary: "Checkpoints fail, so commits will stop when the journal is full"
 
       - alert: StoplogExportMissedEvents
         expr: delta(stoplog_provenance_export_missed_events_total[1h]) > 0

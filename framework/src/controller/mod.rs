@@ -237,19 +237,22 @@ impl Controller {
         file: FlowSnapshot,
         options: ApplyOptions,
     ) -> Result<Applied, EditError> {
-        self.apply_as(self.begin_edit()?, file, options)
+        self.apply_as(self.begin_edit()?, "applied a file", file, options)
     }
 
     pub(crate) fn apply_first(&self, file: FlowSnapshot) -> Result<bool, EditError> {
         match self.begin_edit()? {
             _ if self.live().flow.head.revision > 0 => Ok(false),
-            editor => self.apply_as(editor, file, ApplyOptions::default()).map(|_| true),
+            editor => {
+                self.apply_as(editor, "began the flow", file, ApplyOptions::default()).map(|_| true)
+            }
         }
     }
 
     fn apply_as(
         &self,
         mut editor: MutexGuard<'_, Editor>,
+        summary: &str,
         mut file: FlowSnapshot,
         options: ApplyOptions,
     ) -> Result<Applied, EditError> {
@@ -271,7 +274,7 @@ impl Controller {
         // One that is invalid is started too, and runs as soon as it has what it lacks.
         edits.extend(edit::starts(&components));
         editor.sources = Sources::default();
-        let demands = Demands::of_file("applied a file".to_owned(), &edits, options.allow_orphans);
+        let demands = Demands::of_file(summary.to_owned(), &edits, options.allow_orphans);
         self.commit(&mut editor, flow, edits, &Author::default(), demands)?;
         Ok(applied)
     }

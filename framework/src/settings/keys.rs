@@ -72,7 +72,7 @@ settings! {
     "nifi.provenance.repository.max.attribute.length" => provenance_max_attribute_length: usize = 65_536,
     /// The attributes, besides `uuid` and `filename`, that can be searched for without a scan.
     "nifi.provenance.repository.indexed.attributes" => provenance_indexed_attributes: Names = Names::default(),
-    /// A directory or `s3://bucket/prefix` that events are exported to; unset, they are not.
+    /// A directory or `s3://bucket/prefix` that events are exported to; unset, they are not. A relative path starts from the working directory.
     "stoplog.provenance.export.target" => export_target: Option<String> = None,
     /// The pause between exports; at least 1 sec.
     EXPORT_INTERVAL => export_interval: TimePeriod = TimePeriod::from_secs(300),

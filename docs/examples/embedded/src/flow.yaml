@@ -14,7 +14,11 @@ flowContents:
         Directory: "#{directory}/out/${word.count:replaceNull('none')}"
       autoTerminatedRelationships: [success]
   connections:
-    - {source: Take, destination: Count, selectedRelationships: [success]}
+    - source: Take
+      destination: Count
+      selectedRelationships: [success]
+      backPressureObjectThreshold: 500
+      backPressureDataSizeThreshold: 256 MB
     - {source: Count, destination: File away, selectedRelationships: [success, failure]}
     - {source: File away, destination: Not written, selectedRelationships: [failure]}
   funnels:
