@@ -36,6 +36,7 @@ fn a_first_start_shows_the_logins_once_and_the_environment_replaces_them() {
     let line = node.wait_for(&["username admin, password"]);
     let password = line.rsplit(' ').next().unwrap();
     assert_eq!(status(&node, "admin", password), 200);
+    assert!(place.output("flow history", 0)[0].contains("began the flow"));
     assert!(node.stop().success() && node.log().contains("starts with an empty one"));
 
     let mut node = Process::start(&mut with_login(place.command("run"), "too short"));

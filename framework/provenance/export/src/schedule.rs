@@ -42,9 +42,11 @@ impl Schedule {
         let status = Arc::clone(&schedule.status);
         std::thread::Builder::new().name("provenance-export".to_owned()).spawn(move || {
             let mut pause = Duration::ZERO;
-            while let _request @ (Ok(_) | Err(RecvTimeoutError::Timeout)) =
-                requested.recv_timeout(pause)
-            {
+            loop {
+                let request = requested.recv_timeout(pause);
+                if matches!(request, Err(RecvTimeoutError::Disconnected)) {
+                    break;
+                }
                 let result = export.run();
                 let (failure, mut status) =
                     (result.as_ref().err().map(ToString::to_string), status.lock());
